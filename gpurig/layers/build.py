@@ -55,7 +55,7 @@ class _Builder:
 
     @contextmanager
     def entries(self, plan: LayerPlan, needs: Sequence[Layer]) -> Iterator[Iterable[Entry]]:
-        python, store = self.lock.python, self.store
+        python, store, layout = self.lock.python, self.store, plan.layout
         with scratch() as work:
             match plan.kind:
                 case "cuda":
@@ -70,12 +70,12 @@ class _Builder:
                 case "library":
                     yield library_entries(plan.name, _of_type(CondaPackage, plan), store, work)
                 case "compiler":
-                    yield compiler_entries(_of_type(CondaPackage, plan), store, work)
+                    yield compiler_entries(_of_type(CondaPackage, plan), store, work, layout)
                 case "python":
-                    yield python_entries(_of_type(CondaPackage, plan), python, store, work)
+                    yield python_entries(_of_type(CondaPackage, plan), python, store, work, layout)
                 case "wheels":
-                    interpreter = self._interpreter(needs[0])
-                    yield wheel_entries(_of_type(Wheel, plan), python, interpreter, store, work)
+                    wheels, interpreter = _of_type(Wheel, plan), self._interpreter(needs[0])
+                    yield wheel_entries(wheels, python, interpreter, store, work, layout)
                 case "os":
                     with os_entries(_of_type(Deb, plan), store, self.sandbox(), work) as entries:
                         yield entries

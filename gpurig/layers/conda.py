@@ -12,7 +12,7 @@ from gpurig.compat.tables import series
 from gpurig.findings import ToolFailed
 from gpurig.image.entries import Entry, file, read_staged
 from gpurig.layers.bytecode import compile_bytecode, remove_bytecode
-from gpurig.layers.environment import PREFIX
+from gpurig.layers.environment import PREFIX, Layout
 from gpurig.lock.model import CondaPackage
 from gpurig.store.store import Store
 
@@ -36,12 +36,12 @@ def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
 
 
 def python_entries(
-    packages: Sequence[CondaPackage], python: str, store: Store, work: Path
+    packages: Sequence[CondaPackage], python: str, store: Store, work: Path, layout: Layout
 ) -> Iterator[Entry]:
-    staged = install_packages(packages, PREFIX, store, work)
+    staged = install_packages(packages, layout.prefix, store, work)
     remove_bytecode(staged)
     library = f"lib/python{series(python)}"
-    compile_bytecode(staged / "bin" / "python", staged / library, f"{PREFIX}/{library}")
+    compile_bytecode(staged / "bin" / "python", staged / library, f"{layout.prefix}/{library}")
     return prefix_entries(staged, PREFIX)
 
 

@@ -1,9 +1,11 @@
 """Which packages share a layer. It follows from the lock alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from gpurig.layers.cache import layer_key
+from gpurig.layers.environment import IMAGE_LAYOUT, Layout
 from gpurig.lock.model import Installer, Lock, Package, Wheel
 from gpurig.store.store import Pinned
 
@@ -24,12 +26,14 @@ class LayerPlan:
     # Other layers whose contents shape this one.
     needs: tuple["LayerPlan", ...] = ()
     installer: Installer | None = None
+    layout: Layout = IMAGE_LAYOUT
 
     @property
     def key(self) -> str:
         pins = [(package.name, package.version, package.sha256) for package in self.packages]
         installer = self.installer and self.installer.model_dump(exclude={"size"})
-        return layer_key(self.kind, pins, [needed.key for needed in self.needs], installer)
+        needs = [needed.key for needed in self.needs]
+        return layer_key(self.kind, pins, needs, installer, self.layout.prefix)
 
     @property
     def files(self) -> list[Pinned]:
@@ -40,14 +44,15 @@ def os_plan(lock: Lock) -> LayerPlan:
     return LayerPlan("os", "os", lock.debian.base)
 
 
-def plan_layers(lock: Lock) -> list[LayerPlan]:
+def plan_layers(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> list[LayerPlan]:
     """From the bottom up: the big and stable first, so that a small change moves few bytes."""
     cuda = _cuda_plan(lock)
     libraries = [
         plan for name in ("cudnn", "nccl") if (plan := _conda_plan(lock, name, "library")).packages
     ]
-    compiler = [LayerPlan("compiler", "compiler", lock.compiler.packages)] if lock.compiler else []
-    python = _conda_plan(lock, "python", "python")
+    placed = partial(LayerPlan, layout=layout)
+    compiler = [placed("compiler", "compiler", lock.compiler.packages)] if lock.compiler else []
+    python = replace(_conda_plan(lock, "python", "python"), layout=layout)
     big = _big_wheels(lock)
     small = tuple(wheel for wheel in lock.pypi.wheels if wheel not in big)
     return [
@@ -55,10 +60,10 @@ def plan_layers(lock: Lock) -> list[LayerPlan]:
         *libraries,
         *compiler,
         python,
-        *(LayerPlan(f"wheel-{wheel.name}", "wheels", (wheel,), (python,)) for wheel in big),
+        *(placed(f"wheel-{wheel.name}", "wheels", (wheel,), (python,)) for wheel in big),
         os_plan(lock),
         LayerPlan("apt", "apt", lock.debian.extra, (os_plan(lock), cuda, *libraries)),
-        LayerPlan("small-wheels", "wheels", small, (python,)),
+        placed("small-wheels", "wheels", small, (python,)),
     ]
 
 

@@ -18,7 +18,7 @@ from gpurig.compat.tables import series
 from gpurig.findings import Faulty
 from gpurig.image.entries import Entry, read_staged, to_disk
 from gpurig.layers.bytecode import compile_bytecode
-from gpurig.layers.environment import PREFIX, site_packages
+from gpurig.layers.environment import PREFIX, Layout, site_packages
 from gpurig.layers.wheel_fixes import fixed
 from gpurig.lock.model import Wheel
 from gpurig.store.store import Store
@@ -35,22 +35,27 @@ class _Destination(SchemeDictionaryDestination):
 
 
 def wheel_entries(
-    wheels: Sequence[Wheel], python: str, interpreter: Path, store: Store, work: Path
+    wheels: Sequence[Wheel],
+    python: str,
+    interpreter: Path,
+    store: Store,
+    work: Path,
+    layout: Layout,
 ) -> Iterator[Entry]:
     staged = work / "root"
     staged.mkdir()
     for wheel in wheels:
         try:
-            _install(wheel, python, store, staged)
+            _install(wheel, python, store, staged, layout)
         except (InstallerError, zipfile.BadZipFile, ValueError, KeyError) as error:
             problem = f"{wheel.file} is not a valid wheel: {error}"
             raise Faulty.of("install-failed", problem, "Ask for another version.") from None
     library = site_packages(python)
-    compile_bytecode(interpreter, staged / library.lstrip("/"), library)
+    compile_bytecode(interpreter, staged / library.lstrip("/"), layout.moved(library))
     return read_staged(staged)
 
 
-def _install(wheel: Wheel, python: str, store: Store, staged: Path) -> None:
+def _install(wheel: Wheel, python: str, store: Store, staged: Path, layout: Layout) -> None:
     destination = _Destination(
         {
             "purelib": site_packages(python),
@@ -59,7 +64,7 @@ def _install(wheel: Wheel, python: str, store: Store, staged: Path) -> None:
             "scripts": f"{PREFIX}/bin",
             "data": PREFIX,
         },
-        interpreter=f"{PREFIX}/bin/python",
+        interpreter=f"{layout.prefix}/bin/python",
         script_kind="posix",
         destdir=str(staged),
         overwrite_existing=True,

@@ -20,7 +20,8 @@ class Mismatch(Exception):
 
 
 def _require_close(what: str, found: Any, expected: Any, tolerance: float = _TOLERANCE) -> None:
-    error = float((found.detach().cpu() - expected.detach()).abs().max() / expected.abs().max())
+    found, expected = found.detach().cpu(), expected.detach()
+    error = float((found - expected).abs().max() / expected.abs().max())
     if not error <= tolerance:  # NaN too.
         raise Mismatch(f"{what} is off by {error:.3g} of the CPU's result")
 

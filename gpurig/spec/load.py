@@ -34,6 +34,7 @@ _SINGLE: dict[str, Callable[[str], object]] = {
     "tvm": values.tvm,
     "security_updates": values.switch,
     "dotfiles": values.path,
+    "prefix": values.prefix,
 }
 # How to read an item, and what one item looks like where several were typed as one value. A comma
 # within a requirement's extras or marker does not end it.

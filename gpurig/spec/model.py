@@ -13,6 +13,7 @@ from gpurig.compat.tables import numbers
 
 FORMAT = 1
 NEWEST = "true"
+IMAGE_PREFIX = "/opt/gpurig"
 
 # Under a marker, it may not apply.
 _NUMPY_BOUND = re.compile(r"numpy(?=[<>=!~])[^;]*?(?:==|>=?|~=)([0-9]{1,4}(?:\.[0-9]{1,4})*)[^;]*$")
@@ -40,6 +41,8 @@ class Spec:
     security_updates: bool = False
     pip: tuple[str, ...] = ()
     dotfiles: str | None = None
+    # Where a host gets the environment. None is an image's own place.
+    prefix: str | None = None
 
     @property
     def toolkit_is_condas(self) -> bool:

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from gpurig.compat.cards import canonical_card, card_names
 from gpurig.compat.tables import numbers, table
 from gpurig.compat.toolkits import toolkit_sources
-from gpurig.spec.model import FORMAT, NEWEST, NONE
+from gpurig.spec.model import FORMAT, IMAGE_PREFIX, NEWEST, NONE
 from gpurig.spec.problems import closest, quoted
 
 _VERSION = re.compile(r"(?:==?|[vV])? *([0-9]{1,4}(?:\.[0-9]{1,4}){1,2})(?:\.\*|\.x)?")
@@ -17,6 +17,12 @@ _APT_PACKAGE = re.compile(r"([a-z0-9][a-z0-9+.-]{0,200}[a-z0-9+])(=[0-9][A-Za-z0
 _NOT_APACHE_TVM = re.compile(r"tvm|tlcpack.*|apache-tvm-cu.*")
 _OWN_KEY = {"torch": "torch", "pytorch": "torch", "torchvision": "torchvision", "apache-tvm": "tvm"}
 _LONGEST_REQUIREMENT = 1000
+# The kernel reads only so much of a script's first line, which names the prefix.
+_LONGEST_PREFIX = 100
+_SYSTEM_FOLDERS = re.compile(
+    r"/[^/]*|/usr/local/cuda(/.*)?|/usr/local(/(s?bin|etc|include|lib|share))?"
+    r"|/(s?bin|boot|dev|etc|lib(64)?|proc|sys|usr(?!/local/))/.*|~"
+)
 _YES = ("true", "yes", "on")
 _NO = ("false", "no", "off")
 
@@ -107,6 +113,21 @@ def path(text: str) -> str | None:
     if "\0" in text or "://" in text:
         raise BadValue(f"{quoted(text)} is not a path.", "Name a file or folder on this machine.")
     return None if text.lower() == NONE else os.path.normpath(text)
+
+
+def prefix(text: str) -> str | None:
+    if text.lower() == NONE:
+        return None
+    folder = re.sub(r"^\$(HOME|\{HOME\})(?=/)", "~", os.path.normpath(re.sub("/+", "/", text)))
+    example = "Name a folder of its own, as in /opt/envs/old or ~/envs/old."
+    if _SYSTEM_FOLDERS.fullmatch(folder) or folder.startswith(f"{IMAGE_PREFIX}/"):
+        raise BadValue(f"{quoted(text)} belongs to the system or to another environment.", example)
+    if not folder.startswith(("/", "~/")):
+        raise BadValue(f"{quoted(text)} starts with neither / nor ~/.", example)
+    if not re.fullmatch(r"~?[\w./+@-]+", folder, re.ASCII) or len(folder) > _LONGEST_PREFIX:
+        remedy = f"Use up to {_LONGEST_PREFIX} letters, digits and . _ + @ - /, without spaces."
+        raise BadValue(f"{quoted(text)} cannot stand in a script's first line.", remedy)
+    return None if folder == IMAGE_PREFIX else folder
 
 
 def card(text: str) -> str:
