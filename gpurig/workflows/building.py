@@ -100,14 +100,20 @@ def build_root(
     return image
 
 
-def _assemble(
-    project: Project, locked: Locked, store: Store, machine: Machine
-) -> tuple[Locked, Image]:
+def ready_to_build(project: Project, locked: Locked, store: Store, machine: Machine) -> Locked:
+    """What must precede `build_layers`: it closes open hashes, and offers the local files."""
     if installer := locked.lock.installer:
         store.progress.say(f"Installing {installer.file} accepts NVIDIA's licence: {_EULA}")
         locked = record_installer(project, locked, store)
     if locked.lock.installer and project.local_installer:
         store.local_files[locked.lock.installer.pinned.sha256] = project.local_installer
+    return locked
+
+
+def _assemble(
+    project: Project, locked: Locked, store: Store, machine: Machine
+) -> tuple[Locked, Image]:
+    locked = ready_to_build(project, locked, store, machine)
     return locked, assemble_image(locked.lock, project.dotfiles, store, lambda: machine.sandbox)
 
 
