@@ -1,6 +1,7 @@
 """Talks to the Docker engine."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -12,13 +13,21 @@ import docker
 import requests
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.models.containers import Container
+from urllib3.exceptions import HTTPError
 
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.image.archive import archive_chunks
 from gpurig.image.oci import Image
+from gpurig.image.owners import has_died, own_name
 
 # Every image and container of gpurig's carries this label.
 LABEL = "io.gpurig.kind"
+OWNER = "io.gpurig.owner"
+_SHELL = "shell"
+_CONTAINER_NAME = re.compile(r"/gpurig-[0-9a-f]{12}")
+_TEMPORARY = "gpurig-temporary"
+# A stream that breaks off gets past both the Docker library and requests.
+_FAILURES = (DockerException, requests.RequestException, HTTPError, ConnectionError)
 _TIMEOUT_SECONDS = 1800
 _INSTALL = (
     "`sudo apt-get install docker.io` on Debian or Ubuntu, `sudo dnf install moby-engine` on "
@@ -34,14 +43,18 @@ class EngineUnavailable(ToolFailed):
 def engine_errors(doing: str) -> Iterator[None]:
     try:
         yield
-    except (DockerException, requests.RequestException) as error:
+    except _FAILURES as error:
         problem = f"Docker failed while {doing}: {explanation(error)}"
         remedy = "Check that the engine is running and has disk space: `docker info`."
         raise ToolFailed.of("engine-failed", problem, remedy) from None
 
 
 def explanation(error: Exception) -> str:
-    return str(error.explanation if isinstance(error, APIError) and error.explanation else error)
+    if isinstance(error, APIError) and error.explanation:
+        return str(error.explanation)
+    if isinstance(error, DockerException):
+        return str(error)
+    return "it stopped answering." if "timed out" in str(error) else "the connection was lost."
 
 
 class Engine:
@@ -53,6 +66,7 @@ class Engine:
         self.client.api.timeout = _TIMEOUT_SECONDS
 
     def load(self, image: Image, tag: str) -> None:
+        self.sweep()
         with engine_errors(f"loading {tag}"):
             if held := self._lowest_layers_held(image):
                 with suppress(DockerException):
@@ -62,7 +76,7 @@ class Engine:
     @contextmanager
     def loaded(self, image: Image) -> Iterator[str]:
         """Hold the image under a temporary tag."""
-        tag = f"gpurig-temporary:{uuid.uuid4().hex}"
+        tag = f"{_TEMPORARY}:{own_name()}-{uuid.uuid4().hex}"
         # Removing the last tag would delete an image that the user keeps without one.
         with engine_errors("listing images"):
             untagged = self.client.api.images(quiet=True, filters={"dangling": True})
@@ -73,7 +87,7 @@ class Engine:
             self.load(image, tag)
             yield tag
         finally:
-            with suppress(DockerException, requests.RequestException):
+            with suppress(*_FAILURES):
                 self.client.images.remove(tag)
 
     def require(self, tag: str) -> None:
@@ -92,18 +106,54 @@ class Engine:
         """A container that has not been started yet, and is removed afterwards."""
         # Named here, so that it can be removed even if its creation is interrupted.
         name = f"gpurig-{uuid.uuid4().hex[:12]}"
+        labels = {LABEL: _SHELL if options.get("stdin_open") else "container", OWNER: own_name()}
+        self.sweep()
         try:
             yield self.client.containers.create(
-                tag, command, name=name, entrypoint=[""], labels={LABEL: "container"}, **options
+                tag, command, name=name, entrypoint=[""], labels=labels, **options
             )
         finally:
-            with suppress(DockerException, requests.RequestException):
+            with suppress(*_FAILURES):
                 self.client.api.remove_container(name, force=True, v=True)
 
+    def leftovers(self) -> tuple[list[str], list[str]]:
+        """The containers and the temporary tags of gpurig processes that have died."""
+        api = self.client.api
+        containers = [
+            it["Id"]
+            for it in api.containers(all=True, filters={"label": OWNER})
+            # An image committed from a container passes its labels on, but not its name.
+            if any(map(_CONTAINER_NAME.fullmatch, it["Names"] or ()))
+            and has_died(it["Labels"][OWNER])
+            # The user's own work in a shell goes on without gpurig.
+            and not (it["Labels"].get(LABEL) == _SHELL and it["State"] in ("running", "paused"))
+        ]
+        tags = [
+            tag
+            for image in api.images(name=_TEMPORARY)
+            for tag in image["RepoTags"] or ()
+            if has_died(tag.rpartition(f"{_TEMPORARY}:")[2])
+        ]
+        return containers, tags
+
+    def sweep(self) -> None:
+        """Remove the leftovers. Another gpurig may be doing the same, so failures do not matter."""
+        with suppress(*_FAILURES):
+            containers, tags = self.leftovers()
+            for container in containers:
+                with suppress(APIError):
+                    self.client.api.remove_container(container, force=True, v=True)
+            for tag in tags:
+                with suppress(APIError):
+                    self.client.api.remove_image(tag)
+
     def _send(self, archive: Iterator[bytes]) -> None:
-        for message in self.client.api.load_image(archive, quiet=True):
+        messages = list(self.client.api.load_image(archive, quiet=True))
+        for message in messages:
             if "error" in message:
                 raise DockerException(message["error"])
+        if not messages:
+            raise DockerException("it did not confirm the image.")
 
     def _lowest_layers_held(self, image: Image) -> int:
         if "io.containerd.snapshotter" in str(self.client.info().get("DriverStatus")):

@@ -12,8 +12,18 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal, cast
 
+from gpurig.findings import BadInput, Finding
+
 CAPABILITY = "security.capability"
 CAPABILITY_HEADER = f"SCHILY.xattr.{CAPABILITY}"
+
+
+class UnsafeArchive(BadInput, tarfile.ReadError):
+    """Whoever knows the archive's name can catch it as any tar error. If not, the user sees it."""
+
+    def __init__(self, reason: str) -> None:
+        remedy = "Nothing was written outside it. Do not use this package or archive."
+        super().__init__(Finding("bad-archive", "error", reason, remedy))
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,7 @@ def read_tar(archive: tarfile.TarFile) -> Iterator[Entry]:
             yield replace(entry, kind="symlink", mode=0o777, target=member.linkname)
         elif member.islnk():
             if _relative(member.linkname) not in files:
-                raise tarfile.ReadError(f"{member.name} is a hard link to nothing in the archive")
+                raise UnsafeArchive(f"{member.name} is a hard link to nothing in the archive")
             yield replace(files[_relative(member.linkname)], path=path)
         elif member.isfile():
             files[path] = replace(
@@ -132,7 +142,7 @@ def open_tar(source: Path | IO[bytes]) -> tarfile.TarFile:
 
 def _relative(name: str) -> str:
     if ".." in name.split("/"):
-        raise tarfile.ReadError(f"{name} points outside the archive")
+        raise UnsafeArchive(f"{name} points outside the archive")
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import tarfile
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 
-from gpurig.image.entries import CAPABILITY, Entry, to_disk
+from gpurig.image.entries import CAPABILITY, Entry, UnsafeArchive, to_disk
 from gpurig.image.tars import EPOCH, WHITEOUT
 
 _OPAQUE = ".wh..wh..opq"
@@ -36,7 +35,7 @@ def unpack(entries: Iterable[Entry], root: Path, keep_owners: bool = True) -> No
 
 def _link(first: Path, path: Path, root: Path) -> None:
     if not first.resolve().is_relative_to(root.resolve()):
-        raise tarfile.ReadError(f"{path.relative_to(root)} links to a file outside the archive")
+        raise UnsafeArchive(f"{path.relative_to(root)} links to a file outside the archive")
     os.link(first, path)
 
 
@@ -67,7 +66,7 @@ def _resolve_inside(root: Path, relative: str) -> Path:
         elif (folder / part).is_symlink() and part not in ("", "."):
             links += 1
             if links > _MOST_LINKS:
-                raise tarfile.ReadError(f"{relative} lies behind a loop of links")
+                raise UnsafeArchive(f"{relative} lies behind a loop of links")
             target = os.readlink(folder / part)
             folder = root if target.startswith("/") else folder
             pending += target.split("/")[::-1]
@@ -82,7 +81,7 @@ def _resolve_inside(root: Path, relative: str) -> Path:
 def _hide(folder: Path, whiteout: str) -> None:
     name = whiteout.removeprefix(WHITEOUT)
     if name in ("", ".", ".."):
-        raise tarfile.ReadError(f"{whiteout} points outside its folder")
+        raise UnsafeArchive(f"{whiteout} points outside its folder")
     for path in list(folder.iterdir()) if whiteout == _OPAQUE else [folder / name]:
         _remove(path)
 

@@ -1,6 +1,5 @@
 """Files kept by their sha256, and checked against it before use."""
 
-import fcntl
 import hashlib
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +9,8 @@ from typing import Protocol, TypeVar
 
 from gpurig.findings import ToolFailed
 from gpurig.progress import Progress
-from gpurig.store.cache import cache_folder, scratch
+from gpurig.store.cache import cache_folder, mark_used, scratch
+from gpurig.store.holding import held
 from gpurig.store.http import FetchError, fetch, redact
 
 PARALLEL_DOWNLOADS = 6
@@ -60,7 +60,8 @@ class Store:
             return
         if self.offline:
             problem = f"The cache lacks {len(missing)} of the lock's files, like {missing[0].file}."
-            raise ToolFailed.of("offline", problem, "Build once without --offline.")
+            remedy = "Run it once without --offline, or build from a bundle (docs/offline.md)."
+            raise ToolFailed.of("offline", problem, remedy)
         addresses = locate(missing)
         megabytes = sum(pinned.size or 0 for pinned in missing) / 1e6
         over = "over " * any(pinned.size is None for pinned in missing)
@@ -94,12 +95,14 @@ class Store:
 
     def _holds(self, sha256: str) -> bool:
         path = self._folder / sha256
-        return path.is_file() and file_sha256(path) == sha256
+        if not path.is_file() or file_sha256(path) != sha256:
+            return False
+        mark_used(path)
+        return True
 
     def _download(self, pinned: Pinned, urls: Sequence[str], cancelled: threading.Event) -> None:
         downloads = cache_folder("downloads")
-        with (downloads / f"{pinned.sha256}.lock").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with held(downloads / f"{pinned.sha256}.lock"):
             if self._holds(pinned.sha256):  # Another build fetched it meanwhile.
                 return
             partial = downloads / pinned.sha256
@@ -112,6 +115,8 @@ class Store:
                 else:
                     partial.replace(self.path(pinned))
                     return
+            if partial.exists() and not partial.stat().st_size:  # Nothing to resume from.
+                partial.unlink()
             raise download_failed(pinned.file, failures)
 
     def _fetch_checked(
