@@ -28,8 +28,11 @@ class Stack:
     torchvision: str | None = None
     numpy: str | None = None
     tvm: str | None = None
-    # Set for a spec, which is limited to what gpurig installs: this toolkit, and PyPI's wheels.
+    # Set for a spec, which is limited to what gpurig installs: this toolkit, and PyPI's wheels
+    # unless torch's tag names another build.
     toolkit: str | None = None
+    own_tvm: bool = False  # A spec's TVM is the user's own build.
+    as_of: str | None = None
 
     @property
     def is_spec(self) -> bool:
@@ -80,7 +83,15 @@ class Stack:
     def torch_build(self) -> TorchBuild | None:
         release = self.torch_release
         build = release.builds.get(self.torch_cuda or "") if release else None
-        return build if build and (build.on_pypi or not self.is_spec) else None
+        return build if build and (build.on_pypi or not self.needs_pypi) else None
+
+    @property
+    def needs_pypi(self) -> bool:
+        return self.is_spec and not (self.torch and Version.of(self.torch).cuda)
+
+
+def serves(toolkit: str, built_for: str) -> bool:
+    return series(toolkit) == series(built_for) or can_stand_in(toolkit, built_for)
 
 
 def can_stand_in(toolkit: str, built_for: str) -> bool:

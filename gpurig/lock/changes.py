@@ -35,7 +35,14 @@ def changes(old: Lock | None, new: Lock) -> list[Change]:
 
 
 def _pins(lock: Lock) -> dict[tuple[str, str], tuple[str | None, str]]:
+    # Two builds can need two versions of one package.
+    versions: dict[tuple[str, str], dict[str, str]] = {}
+    for kind, pin in lock.pins():
+        versions.setdefault((kind, pin.name), {})[pin.sha256 or "open"] = pin.version
     return {
-        **{(kind, pin.name): (pin.version, pin.sha256 or "open") for kind, pin in lock.pins()},
+        **{
+            key: (", ".join(sorted(it.values())), "".join(sorted(it)))
+            for key, it in versions.items()
+        },
         **{("dotfile", name): (sha[:12], sha) for name, sha in (lock.dotfiles or {}).items()},
     }

@@ -10,7 +10,6 @@ from gpurig.spec.locate import shipped_specs
 from gpurig.spec.model import NONE
 
 MOST_ANCESTORS = 20
-PATH_KEYS = ("dotfiles", "installer")
 # A key that only makes sense beside the parent's value of these others.
 _DEPENDS_ON = {
     "torchvision": ("torch",),
@@ -26,15 +25,6 @@ def find_parent(typed: str, folder: Path) -> Path | None:
     return next((choice for choice in choices if choice and os.path.isfile(choice)), None)
 
 
-def rebased(values: dict[str, Any], own_folder: Path, childs_folder: Path) -> dict[str, Any]:
-    """With its relative paths as the child would write them."""
-    return values | {
-        key: os.path.relpath(own_folder.resolve() / path, childs_folder.resolve())
-        for key in PATH_KEYS
-        if (path := values.get(key)) and not path.startswith(("/", "~"))
-    }
-
-
 def merged(
     parent: dict[str, Any], child: dict[str, Any], afresh: Collection[str]
 ) -> dict[str, Any]:
@@ -46,11 +36,18 @@ def merged(
             values.pop(key, None)
     for key, value in child.items():
         if isinstance(value, tuple) and key not in afresh:
-            repeated = set(map(_name, value))
-            inherited = (item for item in parent.get(key, ()) if _name(item) not in repeated)
-            value = tuple(sorted({*inherited, *value}))
+            value = _joined(key, parent.get(key, ()), value)
         values[key] = value
     return values
+
+
+def _joined(key: str, parent: tuple[Any, ...], child: tuple[Any, ...]) -> tuple[Any, ...]:
+    if key == "steps":  # One that replaces the parent's takes its place in the order.
+        return tuple({step.name: step for step in (*parent, *child)}.values())
+    if key == "tests":
+        return (*(command for command in parent if command not in child), *child)
+    repeated = set() if key in ("files", "requirements") else set(map(_name, child))
+    return tuple(sorted({*(item for item in parent if _name(item) not in repeated), *child}))
 
 
 def _name(item: str) -> str:

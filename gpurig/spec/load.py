@@ -2,20 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpurig.compat.releases import tagged, torch_release
+from gpurig.compat.stack import serves
 from gpurig.findings import BadInput
-from gpurig.spec import values
-from gpurig.spec.extending import MOST_ANCESTORS, find_parent, merged, rebased
+from gpurig.spec import project_values, values
+from gpurig.spec.extending import MOST_ANCESTORS, find_parent, merged
+from gpurig.spec.fields import LISTS, MISSPELT, nodes_by_key, read_list, read_value, starts_afresh
 from gpurig.spec.locate import shipped_specs
-from gpurig.spec.model import NONE, Spec
+from gpurig.spec.model import Spec
+from gpurig.spec.paths import local_paths, rebased
 from gpurig.spec.problems import Problems, closest, quoted
+from gpurig.spec.steps import read_steps
 from gpurig.spec.text import clean_text
 from gpurig.spec.together import check_together
-from gpurig.spec.tree import MOST_VALUES, Node, parse
+from gpurig.spec.tree import Node, parse
 
 MOST_BYTES = 1_000_000
 
@@ -31,23 +36,28 @@ _SINGLE: dict[str, Callable[[str], object]] = {
     "python": values.python,
     "torch": values.torch,
     "torchvision": values.torchvision,
-    "tvm": values.tvm,
+    "tvm": project_values.tvm,
     "security_updates": values.switch,
     "dotfiles": values.path,
     "prefix": values.prefix,
+    "as_of": project_values.day,
+    "user": project_values.user,
+    "base": project_values.base,
 }
-# How to read an item, and what one item looks like where several were typed as one value. A comma
-# within a requirement's extras or marker does not end it.
-_LISTS: dict[str, tuple[Callable[[str], str], str]] = {
-    "gpus": (values.card, r"[^,\n]+"),
-    "apt": (values.apt_package, r"[^,\s]+"),
-    "pip": (values.requirement, r"(?:\[[^\[\]\n]*\]|;.*|[^,\n])++"),
-}
+_LISTS = [*(key for key in LISTS if key != "run"), "steps"]
 _KEYS = [*_SINGLE, *_LISTS]
 _REQUIRED = {"cuda": "10.2", "python": "3.10"}
-_MISTAKEN_KEYS = {"pytorch": "torch", "cudatoolkit": "cuda", "cards": "gpus", "packages": "pip"}
-_MISSPELT = 0  # In place of a line, for a key that has already been suggested.
-_EMPTY = ("", "~", "null")
+_MISTAKEN_KEYS = {
+    "pytorch": "torch",
+    "cudatoolkit": "cuda",
+    "cards": "gpus",
+    "packages": "pip",
+    "date": "as_of",
+    "environment": "env",
+    "from": "base",
+    "image": "base",
+}
+_EXISTS = {"folder": os.path.isdir, "file": os.path.isfile, "file or folder": os.path.exists}
 _CUDA_BUILD = re.compile(r"\+cu([0-9]{1,2})([0-9])$")
 
 
@@ -95,20 +105,23 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
         remedy = "Start with `cuda: 10.2` and `python: 3.10`."
         problems.stop("spec-syntax", root.line if root else 1, problem, remedy)
 
-    nodes, lines = _nodes_by_key(root, problems)
+    nodes, lines = nodes_by_key(root, _KEYS, _MISTAKEN_KEYS, problems)
+    if lines.get("extends") == MISSPELT:
+        lines |= dict.fromkeys(_REQUIRED, MISSPELT)
     builds = _take_cuda_builds(nodes)
     read = {key: _read(key, node, problems) for key, node in nodes.items()}
     read.pop("format", None)
+    read |= _tagged_torch(read.get("torch"), builds.get("torch"))
     parent = Loaded({}, ())
     if typed := read.pop("extends", None):
         parent = _parent(typed, nodes["extends"].line, folder or Path(), lineage, problems)
     elif "extends" in nodes and problems.findings:
         raise problems.error()  # What it would have inherited is not known.
-    afresh = [key for key in _LISTS if key in nodes and _starts_afresh(key, nodes[key])]
+    afresh = [key for key in _LISTS if key in nodes and starts_afresh(key, nodes[key])]
     whole = merged(parent.values, read, afresh)
     # A spec that others extend may leave these to them.
     for key, example in _REQUIRED.items() if len(lineage) == 1 else ():
-        if key not in whole and lines.get(key) != _MISSPELT:
+        if key not in whole and lines.get(key) != MISSPELT:
             line = lines.get(key, root.line)
             problems.add("spec-missing-key", line, f"{key} is not set.", f"Add `{key}: {example}`.")
     check_together(whole, nodes, builds, problems)
@@ -140,43 +153,14 @@ def _parent(
     return Loaded(rebased(parent.values, path.parent, folder), (path, *parent.ancestors))
 
 
-def _starts_afresh(key: str, node: Node) -> bool:
-    return any(item.text.lower() == NONE for item in _items(node, _LISTS[key][1]))
-
-
 def _check_paths(
     read: dict[str, Any], nodes: dict[str, Node], folder: Path, problems: Problems
 ) -> None:
-    kinds = (("dotfiles", "folder", os.path.isdir), ("installer", "file", os.path.isfile))
-    for key, kind, exists in kinds:
-        if read.get(key) and not exists(path_in_spec(read[key], folder)):
-            problem = f"{key}: {quoted(read[key])} is not a {kind}."
+    for key, typed, kind in local_paths(read):
+        if not _EXISTS[kind](path_in_spec(typed, folder)):
+            problem = f"{key}: {quoted(typed)} is not a {kind}."
             remedy = f"Name a {kind}, relative to the spec's own folder."
             problems.add("spec-bad-value", nodes[key].line, problem, remedy)
-
-
-def _nodes_by_key(root: Node, problems: Problems) -> tuple[dict[str, Node], dict[str, int]]:
-    """The value of each key that has one, and the line of each key."""
-    lines: dict[str, int] = {}
-    nodes: dict[str, Node] = {}
-    suggested = set()
-    for key_node, node in zip(root.children[::2], root.children[1::2], strict=True):
-        key, line = key_node.text.lower().replace("-", "_"), key_node.line
-        if key not in _KEYS:
-            guess = _MISTAKEN_KEYS.get(key) or closest(key, _KEYS)
-            suggested.add(guess)
-            remedy = f"Did you mean {guess}?" if guess else f"The keys are {', '.join(_KEYS)}."
-            problems.add("spec-unknown-key", line, f"Unknown key {quoted(key_node.text)}.", remedy)
-        elif key in lines:
-            problem = f"{key} is already set on line {lines[key]}."
-            problems.add("spec-repeated-key", line, problem, "Keep one, or merge the two.")
-        else:
-            lines[key] = line
-            if node.kind != "text" or node.text.lower() not in _EMPTY:
-                nodes[key] = node
-    if "extends" in suggested:
-        suggested |= set(_REQUIRED)
-    return nodes, lines | {key: _MISSPELT for key in suggested if key}
 
 
 def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:
@@ -189,39 +173,16 @@ def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:
     return builds
 
 
+def _tagged_torch(torch: str | None, cuda: str | None) -> dict[str, str]:
+    """The tag stays where only PyTorch's own index has a build for that CUDA."""
+    release = torch_release(torch) if torch else None
+    if not release or not cuda or cuda not in release.builds:
+        return {}
+    pypis_will_do = release.on_pypi and serves(cuda, release.on_pypi.cuda)
+    return {} if pypis_will_do else {"torch": tagged(release.version, cuda)}
+
+
 def _read(key: str, node: Node, problems: Problems) -> Any:
     if key in _SINGLE:
-        return _read_value(key, node, _SINGLE[key], problems)
-    read_item, pattern = _LISTS[key]
-    typed = [item for item in _items(node, pattern) if item.text.lower() != NONE]
-    if len(typed) > MOST_VALUES:
-        problem = f"{key} holds over {MOST_VALUES:,} values."
-        problems.stop("spec-limit", node.line, problem, "List only what you need directly.")
-    items = (_read_value(key, item, read_item, problems) for item in typed)
-    return tuple(sorted({item for item in items if item is not None}))
-
-
-def _read_value(key: str, node: Node, read: Callable[[str], Any], problems: Problems) -> Any:
-    try:
-        if node.kind != "text":
-            raise values.BadValue(f"a {node.kind} does not belong here.", "Write a plain value.")
-        return read(node.text)
-    except values.BadValue as error:
-        problems.add("spec-bad-value", node.line, f"{key}: {error.problem}", error.remedy)
-        return None
-
-
-def _items(node: Node, item: str) -> Iterator[Node]:
-    groups: list[list[Node]] = []
-    for child in node.children if node.kind == "list" else [node]:
-        if child.kind != "text":
-            yield child
-            continue
-        for piece in map(str.strip, re.findall(item, child.text)):
-            # A comma also parts the bounds of one requirement, as in [numpy>=1.20, <2].
-            if groups and piece.startswith(("<", ">", "=", "!", "~=")):
-                groups[-1].append(replace(child, text=piece))
-            elif piece.lower() not in _EMPTY:
-                groups.append([replace(child, text=piece)])
-    for group in groups:
-        yield replace(group[0], text=",".join(piece.text for piece in group))
+        return read_value(key, node, _SINGLE[key], problems)
+    return read_steps(node, problems) if key == "steps" else read_list(key, node, problems)

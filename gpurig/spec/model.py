@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, fields
+from typing import Any
 
 import yaml
 
@@ -18,7 +19,25 @@ IMAGE_PREFIX = "/opt/gpurig"
 # Under a marker, it may not apply.
 _NUMPY_BOUND = re.compile(r"numpy(?=[<>=!~])[^;]*?(?:==|>=?|~=)([0-9]{1,4}(?:\.[0-9]{1,4})*)[^;]*$")
 
-SpecData = dict[str, str | bool | list[str]]
+StepData = dict[str, str | list[str]]
+SpecData = dict[str, str | bool | list[str] | list[StepData]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Commands that build something, from at most one of `archive`, `git` and `path`."""
+
+    name: str
+    archive: str | None = None
+    sha256: str | None = None
+    git: str | None = None
+    ref: str | None = None
+    path: str | None = None
+    # Present only while it runs.
+    apt: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +55,7 @@ class Spec:
     torch: str | None = None
     # None means the release that pairs with torch; NONE means no torchvision.
     torchvision: str | None = None
+    # A release, a wheel's path or address, or a step's name.
     tvm: str | None = None
     apt: tuple[str, ...] = ()
     security_updates: bool = False
@@ -43,6 +63,26 @@ class Spec:
     dotfiles: str | None = None
     # Where a host gets the environment. None is an image's own place.
     prefix: str | None = None
+    as_of: str | None = None
+    requirements: tuple[str, ...] = ()
+    # Packages whose lines in the requirements are passed over.
+    without: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    env: tuple[str, ...] = ()  # Each is NAME=value.
+    files: tuple[str, ...] = ()
+    user: str | None = None
+    base: str | None = None
+    imports: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+
+    @property
+    def tvm_release(self) -> str | None:
+        return self.tvm if self.tvm and re.fullmatch("[0-9.]+", self.tvm) else None
+
+    @property
+    def tvm_wheel(self) -> str | None:
+        return self.tvm if self.tvm and ".whl" in self.tvm else None
 
     @property
     def toolkit_is_condas(self) -> bool:
@@ -61,7 +101,9 @@ class Spec:
             torch=self.torch,
             torchvision=self.torchvision,
             numpy=self._lowest_numpy,
-            tvm=self.tvm,
+            tvm=self.tvm_release,
+            own_tvm=self.tvm != self.tvm_release,
+            as_of=self.as_of,
             toolkit=self.toolkit,
         )
 
@@ -72,15 +114,23 @@ class Spec:
 
     def as_data(self) -> SpecData:
         """Defaults are left out, so a key added by a later release changes no spec's hash."""
-        return {
-            field.name: list(value) if isinstance(value, tuple) else value
-            for field in fields(self)
-            if (value := getattr(self, field.name)) != field.default
-        }
+        return dict(_as_data(self))
 
     @property
     def sha256(self) -> str:
         return hashlib.sha256(json.dumps(self.as_data(), sort_keys=True).encode()).hexdigest()
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_as_data(item) for item in value]
+    if not isinstance(value, Spec | Step):
+        return value
+    return {
+        field.name: _as_data(item)
+        for field in fields(value)
+        if (item := getattr(value, field.name)) != field.default
+    }
 
 
 def render(data: SpecData) -> str:

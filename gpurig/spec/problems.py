@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import NoReturn
 
 from gpurig.findings import BadInput, Finding
+from gpurig.spec.addresses import public
 
 MOST_REPORTED = 100
 _LONGEST_QUOTE = 60
@@ -30,6 +31,7 @@ class Problems:
 
 
 def quoted(text: str) -> str:
+    text = public(text)
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 

@@ -21,9 +21,12 @@ _LOOKALIKES = str.maketrans(
 _KEY_WITHOUT_SPACE = re.compile(r"^([A-Za-z_]+):(?=[^\s/])", re.MULTILINE)
 
 
+def typed_lines(raw: bytes) -> list[str]:
+    return re.split(r"\r{0,2}\n|\r", _decode(raw).translate(_LOOKALIKES).rstrip("\x1a"))
+
+
 def clean_text(raw: bytes, problems: Problems) -> str:
-    text = _decode(raw).translate(_LOOKALIKES).rstrip("\x1a")
-    lines = re.split(r"\r{0,2}\n|\r", text)
+    lines = typed_lines(raw)
     for number, line in enumerate(lines, start=1):
         content = line.lstrip()
         if content and not content.startswith("#") and "\t" in line[: -len(content)]:

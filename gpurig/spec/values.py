@@ -165,7 +165,8 @@ def requirement(text: str) -> str:
         raise BadValue(f"{quoted(text)} is not a pip requirement.", example) from None
     parsed.name = canonicalize_name(parsed.name)
     if parsed.url:
-        raise BadValue(f"{parsed.name} is given by an address, which a lock cannot pin.", example)
+        remedy = "Put that line in a file, and name the file under requirements."
+        raise BadValue(f"{parsed.name} is given by an address.", remedy)
     if is_not_apache_tvm(parsed.name):
         problem = f"{parsed.name} on PyPI is not published by Apache TVM."
         raise BadValue(problem, "Use the tvm key instead, as in `tvm: 0.27`.")

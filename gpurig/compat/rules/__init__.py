@@ -1,6 +1,6 @@
 """Pure rules over the tables. An error's remedy is left for `repair` to find."""
 
-from gpurig.compat.rules import cuda, drivers, torch, tvm
+from gpurig.compat.rules import cuda, dates, drivers, torch, tvm
 from gpurig.compat.stack import Stack
 from gpurig.findings import Finding
 
@@ -13,4 +13,5 @@ def faults(stack: Stack) -> list[Finding]:
         *torch.card_findings(stack),
         *cuda.findings(stack),
         *tvm.findings(stack),
+        *dates.findings(stack),
     ]

@@ -69,9 +69,11 @@ def _unlisted(package: str, typed: str, known: Sequence[str]) -> Finding:
 
 def _missing_build(stack: Stack, torch: Torch) -> Finding:
     cuda, name = stack.torch_cuda, f"torch {torch.version}"
-    if stack.is_spec:
+    if stack.needs_pypi:
         theirs = f"is built for CUDA {torch.on_pypi.cuda}, not {cuda}" if torch.on_pypi else None
         problem = f"gpurig installs {name} from PyPI, where it {theirs or 'does not exist'}."
+        if cuda in torch.builds:
+            problem += f" For PyTorch's own index, write {tagged(torch.version, cuda)}."
         return Finding("no-such-build", "error", problem, "")
     if cuda is None:
         return unknown(f"which CUDA this {name} is built for", "Give --cuda too.")
@@ -113,7 +115,7 @@ def _torchvision_findings(stack: Stack, named: Version) -> Iterator[Finding]:
             f"torchvision {typed} is not built for the same CUDA as torch {stack.torch}.",
             "PyTorch and torchvision were compiled with different CUDA versions",
         )
-    elif stack.is_spec and not release.on_pypi:
+    elif stack.needs_pypi and not release.on_pypi:
         problem = f"gpurig installs torchvision from PyPI, which withdrew or lacks {typed}."
         yield Finding("no-such-build", "error", problem, "")
 

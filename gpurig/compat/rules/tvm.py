@@ -24,6 +24,8 @@ def wheel_launches_on(cuda: str) -> bool:
 
 def findings(stack: Stack) -> Iterator[Finding]:
     tvm, facts, wheels = stack.tvm, table("tvm"), tvm_wheels()
+    if stack.own_tvm:
+        return
     if tvm is None:
         needed = oldest_python(wheels[0])
         if stack.is_spec and stack.python and numbers(stack.python) < numbers(needed):

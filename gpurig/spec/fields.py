@@ -1,0 +1,114 @@
+"""Reads the keys of a mapping, and the values and lists below them."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from gpurig.spec import project_values, values
+from gpurig.spec.model import NONE
+from gpurig.spec.problems import Problems, closest, quoted
+from gpurig.spec.tree import MOST_VALUES, Node
+
+MISSPELT = 0  # In place of a line, for a key that has already been suggested.
+_EMPTY = ("", "~", "null")
+_WHOLE = r"(?s:.+)"
+# How to read an item, and what one item looks like where several were typed as one value. A comma
+# within a requirement's extras or marker does not end it.
+LISTS: dict[str, tuple[Callable[[str], str], str]] = {
+    "gpus": (values.card, r"[^,\n]+"),
+    "apt": (values.apt_package, r"[^,\s]+"),
+    "pip": (values.requirement, r"(?:\[[^\[\]\n]*\]|;.*|[^,\n])++"),
+    "conda": (project_values.conda_package, r"[^,\n]+"),
+    "requirements": (project_values.listed_path, r"[^,\n]+"),
+    "without": (project_values.package_name, r"[^,\s]+"),
+    "files": (project_values.listed_path, r"[^,\n]+"),
+    "env": (project_values.variable, _WHOLE),
+    "imports": (project_values.module, r"[^,\s]+"),
+    "tests": (project_values.command, _WHOLE),
+    "run": (project_values.command, _WHOLE),
+}
+_COMMANDS = ("tests", "run")
+
+
+def nodes_by_key(
+    mapping: Node, keys: Collection[str], mistaken: Mapping[str, str], problems: Problems
+) -> tuple[dict[str, Node], dict[str, int]]:
+    """The value of each key that has one, and the line of each key."""
+    lines: dict[str, int] = {}
+    nodes: dict[str, Node] = {}
+    suggested = set()
+    for key_node, node in zip(mapping.children[::2], mapping.children[1::2], strict=True):
+        key, line = key_node.text.lower().replace("-", "_"), key_node.line
+        if key not in keys:
+            guess = mistaken.get(key) or closest(key, keys)
+            suggested.add(guess)
+            remedy = f"Did you mean {guess}?" if guess else f"The keys are {', '.join(keys)}."
+            problems.add("spec-unknown-key", line, f"Unknown key {quoted(key_node.text)}.", remedy)
+        elif key in lines:
+            problem = f"{key} is already set on line {lines[key]}."
+            problems.add("spec-repeated-key", line, problem, "Keep one, or merge the two.")
+        else:
+            lines[key] = line
+            if node.kind != "text" or node.text.lower() not in _EMPTY:
+                nodes[key] = node
+    return nodes, lines | {key: MISSPELT for key in suggested if key}
+
+
+def read_value(key: str, node: Node, read: Callable[[str], Any], problems: Problems) -> Any:
+    try:
+        if node.kind != "text":
+            hint = "Put quotes round it." if key in _COMMANDS else "Write a plain value."
+            raise values.BadValue(f"a {node.kind} does not belong here.", hint)
+        return read(node.text)
+    except values.BadValue as error:
+        problems.add("spec-bad-value", node.line, f"{key}: {error.problem}", error.remedy)
+        return None
+
+
+def read_list(key: str, node: Node, problems: Problems) -> tuple[str, ...]:
+    """Commands keep their order, and the rest is sorted."""
+    typed = [item for item in _items(key, node) if item.text.lower() != NONE]
+    if len(typed) > MOST_VALUES:
+        problem = f"{key} holds over {MOST_VALUES:,} values."
+        problems.stop("spec-limit", node.line, problem, "List only what you need directly.")
+    read = [(it, read_value(key, it, LISTS[key][0], problems)) for it in typed]
+    if key == "env":
+        _refuse_repeats([(it, value) for it, value in read if value], problems)
+    items = [value for _, value in read if value is not None]
+    return tuple(items if key in _COMMANDS else sorted(set(items)))
+
+
+def starts_afresh(key: str, node: Node) -> bool:
+    return any(item.text.lower() == NONE for item in _items(key, node))
+
+
+def _refuse_repeats(variables: list[tuple[Node, str]], problems: Problems) -> None:
+    lines: dict[str, int] = {}
+    for node, pair in variables:
+        if (name := pair.partition("=")[0]) in lines:
+            problem = f"env: {name} is already set on line {lines[name]}."
+            problems.add("spec-repeated-key", node.line, problem, "Keep one.")
+        lines[name] = node.line
+
+
+def _items(key: str, node: Node) -> Iterator[Node]:
+    pattern = LISTS.get(key, (None, _WHOLE))[1]
+    groups: list[list[Node]] = []
+    for child in node.children if node.kind == "list" else [node]:
+        if child.kind != "text":
+            yield from _assignments(child) if (key, child.kind) == ("env", "mapping") else [child]
+            continue
+        for piece in map(str.strip, re.findall(pattern, child.text)):
+            # A comma also parts the bounds of one requirement, as in [numpy>=1.20, <2].
+            if groups and pattern != _WHOLE and piece.startswith(("<", ">", "=", "!", "~=")):
+                groups[-1].append(replace(child, text=piece))
+            elif piece.lower() not in _EMPTY:
+                groups.append([replace(child, text=piece)])
+    for group in groups:
+        yield replace(group[0], text=",".join(piece.text for piece in group))
+
+
+def _assignments(mapping: Node) -> Iterator[Node]:
+    for name, value in zip(mapping.children[::2], mapping.children[1::2], strict=True):
+        yield replace(value, text=f"{name.text}={value.text}", line=name.line)
