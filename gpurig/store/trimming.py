@@ -1,0 +1,109 @@
+"""What the cache holds, and what of it to remove."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from gpurig.store.cache import IN_USE, PARTIAL
+
+
+class Worth(IntEnum):
+    """The least valuable first."""
+
+    LEFTOVER = 0
+    REMADE = 1  # From the downloads, or from a server's current index.
+    DOWNLOAD = 2  # Its server may have withdrawn it.
+    KEPT = 3
+
+
+_ANY, _SHA256 = ".*", "[0-9a-f]{64}"
+# What each folder is worth, and the names that gpurig gives within it. All else is kept, since
+# GPURIG_CACHE can be a folder that holds more than the cache.
+_FOLDERS = {
+    "tmp": (Worth.LEFTOVER, r"gpurig-[0-9a-f]{32}(\.lock)?|tmp[a-z0-9_]{8}"),
+    "downloads": (Worth.LEFTOVER, rf"{_SHA256}(\.lock)?"),
+    "layers": (Worth.REMADE, rf"{_SHA256}\.(json|tar)"),
+    "packed": (Worth.REMADE, _ANY),
+    "store": (Worth.DOWNLOAD, _SHA256),
+}
+# Other programs' caches, which only stay consistent as a whole.
+_WHOLE_FOLDERS = ("rattler", "uv")
+
+
+@dataclass(frozen=True)
+class Item:
+    """Files that stay or go together."""
+
+    folder: str
+    paths: tuple[Path, ...]
+    worth: Worth
+    size: int
+    last_used: float
+
+
+def survey(root: Path) -> list[Item]:
+    items: list[Item] = []
+    for folder in sorted(root.iterdir()) if root.is_dir() else ():
+        if folder.name in _FOLDERS and folder.is_dir():
+            items += _items_in(folder)
+        elif folder.name != IN_USE:
+            worth = Worth.REMADE if folder.name in _WHOLE_FOLDERS else Worth.KEPT
+            items.append(_item(folder.name, [folder], worth))
+    return items
+
+
+def to_remove(items: Iterable[Item], unused_since: float, most_bytes: int | None) -> list[Item]:
+    """Age never removes a download. Size does, but only once all else has gone."""
+    ranked = sorted(items, key=lambda item: (item.worth, item.last_used))
+    left, chosen = sum(item.size for item in ranked), []
+    for item in ranked:
+        old = item.worth == Worth.REMADE and item.last_used <= unused_since
+        too_much = most_bytes is not None and (left > most_bytes or not most_bytes)
+        if item.worth == Worth.LEFTOVER or old or (too_much and item.worth != Worth.KEPT):
+            chosen.append(item)
+            left -= item.size
+    return chosen
+
+
+def _items_in(folder: Path) -> Iterator[Item]:
+    worth, names = _FOLDERS[folder.name]
+    groups: dict[Path, list[Path]] = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        if path.match(PARTIAL):
+            yield _item(folder.name, [path], Worth.LEFTOVER)
+        elif re.fullmatch(names, path.name):
+            groups[_tar_of(path) if folder.name == "layers" else path].append(path)
+        else:
+            yield _item(folder.name, [path], Worth.KEPT)
+    yield from (_item(folder.name, paths, worth) for paths in groups.values())
+
+
+def _tar_of(path: Path) -> Path:
+    """A layer's records go with its tar, and say when it was last used."""
+    if path.suffix == ".json":
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            digest = json.loads(path.read_bytes())["digest"]
+            return path.with_name(f"{digest.removeprefix('sha256:')}.tar")
+    return path
+
+
+def _item(folder: str, paths: Sequence[Path], worth: Worth) -> Item:
+    statuses = {(it.st_dev, it.st_ino): it for path in paths for it in _statuses(path)}.values()
+    last_used = max((status.st_mtime for status in statuses), default=0)
+    return Item(folder, tuple(paths), worth, sum(it.st_size for it in statuses), last_used)
+
+
+def _statuses(path: Path) -> Iterator[os.stat_result]:
+    """Of all but folders. Under --dry, a running build can remove them meanwhile."""
+    with suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            yield path.lstat()
+            return
+        for child in path.iterdir():
+            yield from _statuses(child)
