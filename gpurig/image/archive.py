@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,6 +77,26 @@ def open_archive(path: Path) -> Iterator[Image]:
         except (tarfile.TarError, LookupError, TypeError, ValueError, OSError, EOFError) as error:
             raise _not_an_archive(path, str(error).strip('"')) from None
         yield image
+
+
+def names_an_archive(tag_or_path: str) -> bool:
+    return tag_or_path.endswith(".tar") or os.path.isfile(tag_or_path)
+
+
+@contextmanager
+def checked_archive(path: Path) -> Iterator[Image]:
+    """As `open_archive`, for a file that a user has named: each layer must match its digest."""
+    remedy = "Write one with `gpurig build-image --output`."
+    if not path.is_file():
+        raise BadInput.of("image-missing", f"There is no archive at {path}.", remedy)
+    try:
+        with open_archive(path) as image:
+            for layer in image.layers:
+                if not layer.is_intact():
+                    raise tarfile.ReadError(f"layer {layer.name} does not match its digest")
+            yield image
+    except tarfile.TarError as error:
+        raise BadInput.of("bad-archive", f"{path} is damaged: {error}.", remedy) from None
 
 
 def _image_in(archive: tarfile.TarFile) -> Image:
