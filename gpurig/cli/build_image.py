@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 from invoke import Context, task
@@ -13,6 +14,7 @@ from gpurig.cli.output import reported
         "tag": "The image's tag. Default: gpurig:NAME, after the spec.",
         "locked": "Refuse to build if the lock is missing or out of date.",
         "offline": "Use the lock and the cache as they are, and download nothing.",
+        "bundle": "Build offline from this file of `gpurig bundle`, by default its own spec.",
         "output": "Write the image to this .tar, which docker and skopeo load.",
         "sandbox": flags.SANDBOX,
         "verify": "Run the verify suite on the result. On by default.",
@@ -31,14 +33,26 @@ def build_image(
     verify: bool = True,
     junit: str | None = None,
     json: bool = False,
+    bundle: str | None = None,
 ) -> None:
     """Build a spec's Docker image, and verify it."""
-    with reported(json, diagnosed=True) as result:
+    with reported(json, diagnosed=True) as result, ExitStack() as opened:
         from gpurig.cli.progress import TerminalProgress
         from gpurig.workflows import building
         from gpurig.workflows.project import default_tag, open_project
 
-        project = open_project(spec)
+        progress = TerminalProgress()
+        if bundle is None:
+            project = open_project(spec)
+        elif context.config.run.dry:
+            result.lines.append(f"Would build {tag or 'an image'} from {bundle}.")
+            return
+        else:
+            from gpurig.workflows.bundling import project_from_bundle
+
+            own = open_project(spec) if spec else None
+            bundled = project_from_bundle(Path(bundle).expanduser(), own, progress)
+            project = opened.enter_context(bundled)
         result.findings += project.findings
         if context.config.run.dry:
             name = tag or default_tag(project.spec_path)
@@ -47,13 +61,13 @@ def build_image(
         options = building.BuildOptions(
             tag=tag,
             locked=locked,
-            offline=offline,
+            offline=offline or bundle is not None,
             output=Path(output).expanduser() if output else None,
             sandbox=sandbox,
             verify=verify,
             junit=Path(junit).expanduser() if junit else None,
         )
-        built = building.build_image(project, options, TerminalProgress())
+        built = building.build_image(project, options, progress)
 
         layers = built.image.layers
         result.fields |= {

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import IO, Protocol, TypeVar
 
 from gpurig.findings import ToolFailed
 from gpurig.progress import Progress
@@ -47,12 +47,27 @@ class Store:
     def path(self, pinned: Pinned) -> Path:
         return self._folder / pinned.sha256
 
+    def lacking(self, wanted: Iterable[PinnedT]) -> list[PinnedT]:
+        distinct = {pinned.sha256: pinned for pinned in wanted}.values()
+        return [pinned for pinned in distinct if not self._holds(pinned.sha256)]
+
+    def add(self, pinned: Pinned, content: IO[bytes]) -> bool:
+        """Keep the content, if it is that file's."""
+        digest = hashlib.sha256()
+        with scratch() as folder:
+            with (folder / "file").open("wb") as copy:
+                while chunk := content.read(1024 * 1024):
+                    digest.update(chunk)
+                    copy.write(chunk)
+            if matches := digest.hexdigest() == pinned.sha256:
+                (folder / "file").replace(self.path(pinned))
+        return matches
+
     def ensure(
         self, wanted: Iterable[PinnedT], locate: Callable[[list[PinnedT]], Addresses]
     ) -> None:
         """Download what is absent or corrupt. Only then is `locate` asked for addresses."""
-        distinct = {pinned.sha256: pinned for pinned in wanted}.values()
-        missing = [pinned for pinned in distinct if not self._holds(pinned.sha256)]
+        missing = self.lacking(wanted)
         for pinned in [it for it in missing if it.sha256 in self.local_files]:
             self._download(pinned, [self.local_files[pinned.sha256].as_uri()], threading.Event())
             missing.remove(pinned)

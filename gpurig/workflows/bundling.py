@@ -1,0 +1,105 @@
+"""Writes a project's bundle, and opens one as a project to build."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from gpurig.findings import BadInput, Finding
+from gpurig.image.bundle import Bundle, open_bundle, write_bundle
+from gpurig.layers.plan import plan_layers
+from gpurig.lock.addresses import addresses
+from gpurig.lock.file import lock_path, write_lock
+from gpurig.lock.model import Lock
+from gpurig.progress import Progress
+from gpurig.spec.load import parse_spec
+from gpurig.spec.locate import LOCAL_SPEC
+from gpurig.spec.model import render
+from gpurig.store.cache import scratch
+from gpurig.store.store import Pinned, Store
+from gpurig.workflows.building import ready_to_build
+from gpurig.workflows.locking import Locked, require_current_lock, update_lock
+from gpurig.workflows.machine import Machine
+from gpurig.workflows.outputs import require_writable
+from gpurig.workflows.project import Project, _licence, default_tag
+
+
+@dataclass(frozen=True)
+class Gathering:
+    """How a command may come by a lock and its files."""
+
+    locked: bool = False
+    offline: bool = False
+    sandbox: str | None = None
+
+    def gather(self, project: Project, progress: Progress) -> tuple[Locked, Store]:
+        """Afterwards the store holds every file that a build needs."""
+        machine, store = Machine(self.sandbox, progress), Store(progress, self.offline)
+        if self.locked or self.offline:
+            flag = "--locked" if self.locked else "--offline"
+            locked = Locked(require_current_lock(project, flag), [])
+        else:
+            locked = update_lock(project, store, machine)
+        locked = ready_to_build(project, locked, store, machine)
+        store.ensure(needed_files(locked.lock), partial(addresses, locked.lock))
+        return locked, store
+
+
+def needed_files(lock: Lock) -> list[Pinned]:
+    return list({it.sha256: it for plan in plan_layers(lock) for it in plan.files}.values())
+
+
+def project_name(project: Project) -> str:
+    return default_tag(project.spec_path).partition(":")[2]
+
+
+def output_path(project: Project, typed: str | None, default_ending: str) -> Path:
+    """A slip must not overwrite the spec or its lock, so the suffix is checked."""
+    path = Path(typed).expanduser() if typed else Path(project_name(project) + default_ending)
+    require_writable(path, "--output")
+    if path.resolve() == project.spec_path.resolve() or path.suffix in (".yaml", ".yml", ".lock"):
+        problem = f"--output {path} is named like a spec or a lock, which it would replace."
+        raise BadInput.of("bad-flag", problem, f"End the name with {default_ending}.")
+    return path
+
+
+def make_bundle(project: Project, path: Path, how: Gathering, progress: Progress) -> Locked:
+    locked, store = how.gather(project, progress)
+    progress.say(f"Writing {path}")
+    files = needed_files(locked.lock)
+    write_bundle(path, project_name(project), locked.lock, project.dotfiles, files, store)
+    return locked
+
+
+@contextmanager
+def project_from_bundle(path: Path, own: Project | None, progress: Progress) -> Iterator[Project]:
+    """Fills the store from the bundle. The project is the user's `own`, or else the bundle's."""
+    with open_bundle(path) as bundle, scratch() as folder:
+        project = own or _project_in(bundle, folder / bundle.name)
+        require_current_lock(project, "--bundle")
+        progress.say(f"Reading {path}")
+        bundle.fill(Store(progress, offline=True), needed_files(bundle.lock))
+        yield project
+
+
+class _BundledProject(Project):
+    """What its spec names on the machine that made it is in the store by now."""
+
+    @property
+    def local_installer(self) -> None:
+        return None
+
+
+def _project_in(bundle: Bundle, folder: Path) -> Project:
+    path, text = folder / LOCAL_SPEC, render(bundle.lock.spec)
+    spec = parse_spec(text.encode(), f"{bundle.path}/spec.yaml")
+    folder.mkdir()
+    write_lock(bundle.lock, lock_path(path))
+    findings = [_licence(spec)]
+    if bundle.made_by != version("gpurig"):
+        problem = f"gpurig {bundle.made_by} made {bundle.path}, and this is {version('gpurig')}."
+        remedy = "The packages are the same. For the same image ID too, use that release."
+        findings.append(Finding("bundle-other-release", "warning", problem, remedy))
+    return _BundledProject(path, spec, bundle.dotfiles, findings, ())

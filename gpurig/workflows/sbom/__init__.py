@@ -1,0 +1,1 @@
+"""A lock's bill of materials, in CycloneDX."""
