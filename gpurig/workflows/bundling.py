@@ -12,7 +12,7 @@ from gpurig.image.bundle import Bundle, open_bundle, write_bundle
 from gpurig.layers.plan import plan_layers
 from gpurig.lock.addresses import addresses
 from gpurig.lock.file import lock_path, write_lock
-from gpurig.lock.model import Lock
+from gpurig.lock.model import Installer, Lock
 from gpurig.progress import Progress
 from gpurig.spec.load import parse_spec
 from gpurig.spec.locate import LOCAL_SPEC
@@ -48,7 +48,9 @@ class Gathering:
 
 
 def needed_files(lock: Lock) -> list[Pinned]:
-    return list({it.sha256: it for plan in plan_layers(lock) for it in plan.files}.values())
+    pinned = [pin.pinned if isinstance(pin, Installer) else pin for _, pin in lock.pins()]
+    planned = [it for plan in plan_layers(lock) for it in plan.files]
+    return list({it.sha256: it for it in (*planned, *pinned)}.values())
 
 
 def project_name(project: Project) -> str:

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from urllib.parse import unquote
 
 import pytest
 import zstandard
@@ -8,12 +9,14 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.model import Archive, PythonPackages, Source
 from gpurig.progress import Progress
 from gpurig.spec.locate import shipped_specs
 from gpurig.store.store import Store
 from gpurig.workflows.sbom.document import components, document
 from tests.support.debian_repo import deb_bytes
 from tests.support.python_repos import tar_bytes
+from tests.support.running import default_lock
 
 MACHINE_READABLE = """\
 Format: 1.0
@@ -74,19 +77,19 @@ PACKAGES = {
 }
 
 
-def bill(spec):
+def bill(lock):
     """Every other file is not the package that it claims to be."""
-    lock, store = read_lock(lock_path(shipped_specs()[spec])), Store(Progress())
+    store = Store(Progress())
     for _, pin in lock.pins():
         store.path(pin).write_bytes(PACKAGES.get(pin.name, [b"junk"])[0])
     text = document("env", lock, components(lock, store))
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text.decode()) is None
     assert text == document("env", lock, components(lock, store))
-    return lock, json.loads(text)["components"]
+    return json.loads(text)["components"]
 
 
 def test_every_pin_is_listed_with_its_hash_address_and_licence():
-    lock, listed = bill("cuda10.2")
+    listed = bill(lock := default_lock())
     by_hash = {it["hashes"][0]["content"]: it for it in listed if "hashes" in it}
     assert by_hash.keys() == {pin.sha256 for _, pin in lock.pins()}
     found = {pin.name: by_hash[pin.sha256] for _, pin in lock.pins()}
@@ -100,7 +103,28 @@ def test_every_pin_is_listed_with_its_hash_address_and_licence():
     ]
 
 
+def test_projects_own_parts(monkeypatch):
+    def pin(kind, name, digit, **more):
+        return kind(name=name, version="1", file=f"{name}.tar", size=1, sha256=digit * 64, **more)
+
+    sdist = tar_bytes({"old-1/tests/PKG-INFO": "License: 0BSD", "old-1/PKG-INFO": "License: MIT"})
+    monkeypatch.setitem(PACKAGES, "old", [sdist])
+    needs = PythonPackages(sources=[pin(Source, "tool", "1", build=PythonPackages())])
+    repository = {"origin": "git+ssh://git.example/fork@main", "commit": "c" * 40}
+    sources = [
+        pin(Source, "old", "2", build=needs),
+        pin(Source, "fork", "3", build=needs, **repository),
+    ]
+    pypi = default_lock().pypi.model_copy(update={"sources": tuple(sources)})
+    own = {"pypi": pypi, "files": pin(Archive, "project", "4", origin="files")}
+    found = {it["name"]: it for it in bill(default_lock().model_copy(update=own))}
+    assert (found["old"]["licenses"], found["tool"]["scope"]) == (ids("MIT"), "excluded")
+    assert found["old"]["purl"] == "pkg:pypi/old@1?file_name=old.tar"
+    assert found["project"]["purl"] == f"pkg:generic/project@1?checksum=sha256:{'4' * 64}"
+    assert unquote(found["fork"]["purl"]).endswith(f"=git+ssh://git.example/fork@{'c' * 40}")
+
+
 @pytest.mark.parametrize(("name", "scope"), [("cuda-toolkit", "required"), ("libxml2", "excluded")])
 def test_what_only_runs_the_installer_is_out_of_scope(name, scope):
-    _, listed = bill("cuda10.2-devel")
+    listed = bill(read_lock(lock_path(shipped_specs()["cuda10.2-devel"])))
     assert [it["scope"] for it in listed if it["name"] == name] == [scope]

@@ -18,12 +18,24 @@ from packageurl import PackageURL
 
 from gpurig.image.oci import digest_of
 from gpurig.lock.file import lock_bytes
-from gpurig.lock.model import CondaPackage, Deb, Installer, Lock, Package
+from gpurig.lock.model import (
+    Archive,
+    Base,
+    CondaPackage,
+    Deb,
+    Installer,
+    Lock,
+    Package,
+    Source,
+    Wheel,
+)
+from gpurig.spec.addresses import is_address, split_ref
 from gpurig.store.store import Store
 from gpurig.workflows.sbom.licences import (
     UNREADABLE,
     conda_licences,
     deb_licences,
+    sdist_licences,
     wheel_licences,
 )
 
@@ -33,13 +45,13 @@ _NVIDIA_LICENCE = "NVIDIA CUDA Toolkit End User License Agreement"
 
 def components(lock: Lock, store: Store) -> list[Component]:
     """One for each pinned file, which must be in the store."""
-    kinds: dict[Pin, list[str]] = {}
+    uses: dict[str | None, tuple[Pin, list[str]]] = {}
     for kind, pin in lock.pins():
-        kinds.setdefault(pin, []).append(kind)
-    debs = {pin.name: store.path(pin) for pin in kinds if isinstance(pin, Deb)}
+        uses.setdefault(pin.sha256, (pin, []))[1].append(kind)
+    debs = {pin.name: store.path(pin) for pin, _ in uses.values() if isinstance(pin, Deb)}
     return [
-        _component(pin, its_kinds, _declared(pin, store, debs), _is_installed(its_kinds, lock))
-        for pin, its_kinds in kinds.items()
+        _component(pin, kinds, _declared(pin, store, debs), _is_installed(kinds, lock))
+        for pin, kinds in uses.values()
     ]
 
 
@@ -57,6 +69,7 @@ def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
     system = Component(
         name="debian", version="12", type=ComponentType.OPERATING_SYSTEM, bom_ref="debian"
     )
+    contents = [*parts] if lock.base and not lock.base.is_debian_12 else [system, *parts]
     tool = Component(name="gpurig", version=version("gpurig"), type=ComponentType.APPLICATION)
     bom = Bom(
         serial_number=uuid.uuid5(uuid.NAMESPACE_URL, f"gpurig:{tool.version}:{name}:{digest}"),
@@ -65,9 +78,9 @@ def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
             tools=ToolRepository(components=[tool]),
             timestamp=max(lock.debian.dates.values()),
         ),
-        components=[system, *parts],
+        components=contents,
     )
-    bom.register_dependency(image, [system, *parts])
+    bom.register_dependency(image, contents)
     return JsonV1Dot6(bom).output_as_string(indent=2).encode() + b"\n"
 
 
@@ -77,6 +90,7 @@ def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool)
     return Component(
         name=purl.name,
         version=pin.version,
+        type=ComponentType.CONTAINER if isinstance(pin, Base) else ComponentType.LIBRARY,
         purl=purl,
         bom_ref=f"sha256:{sha256}",
         hashes=[HashType(alg=HashAlgorithm.SHA_256, content=sha256)],
@@ -105,10 +119,17 @@ def _purl(pin: Pin, sha256: str) -> PackageURL:
         details = {"build": build.rpartition("-")[2], "type": kind}
         details |= {"channel": pin.channel, "subdir": pin.subdir}
         return PackageURL("conda", None, pin.name, pin.version, details)
-    if file.endswith(".whl"):
+    # One from elsewhere is not the index's package of that name.
+    if isinstance(pin, Wheel | Source) and pin.origin is None:
         return PackageURL("pypi", None, pin.name, pin.version, {"file_name": file})
+    details = {"checksum": f"sha256:{sha256}"}
+    if isinstance(pin, Archive) and pin.origin and is_address(pin.origin):
+        if pin.commit:
+            details["vcs_url"] = f"{split_ref(pin.origin)[0]}@{pin.commit}"
+        else:
+            details["download_url"] = pin.origin
     owner, name = ("nvidia", "cuda-toolkit") if isinstance(pin, Installer) else (None, pin.name)
-    return PackageURL("generic", owner, name, pin.version, {"checksum": f"sha256:{sha256}"})
+    return PackageURL("generic", owner, name, pin.version, details)
 
 
 def _declared(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
@@ -119,8 +140,10 @@ def _declared(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
             return deb_licences(pin.name, debs)
         if isinstance(pin, CondaPackage):
             return conda_licences(store.path(pin))
-        if pin.file.endswith(".whl"):
+        if isinstance(pin, Wheel):
             return wheel_licences(store.path(pin))
+        if isinstance(pin, Source):
+            return sdist_licences(store.path(pin))
     return []
 
 

@@ -20,18 +20,37 @@ _LARGEST_DOCUMENT_BYTES = 10_000_000
 # A longer value is the licence's whole text.
 _LONGEST_NAME = 100
 _DOCUMENTATION = "usr/share/doc"
+_PKG_INFO = r"(\./)?[^/]+/PKG-INFO"
 _GNU = re.compile(r"([AL]?GPL|GFDL)-?v?([0-9])(\.[0-9])?(\+?)", re.IGNORECASE)
 # Where Debian's short names and PyPI's classifiers mean exactly one of SPDX's.
 _SPDX = {"expat": "MIT", "mit license": "MIT", "mozilla public license 2.0 (mpl 2.0)": "MPL-2.0"}
 
 
 def wheel_licences(path: Path) -> list[str]:
-    with zipfile.ZipFile(path) as wheel:
-        names = [it for it in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", it)]
-        if not names:
-            return []
-        with wheel.open(names[0]) as file:
-            metadata = HeaderParser().parsestr(_text(file))
+    return _in_zipped_metadata(path, r"[^/]+\.dist-info/METADATA")
+
+
+def sdist_licences(path: Path) -> list[str]:
+    if not tarfile.is_tarfile(path):
+        return _in_zipped_metadata(path, _PKG_INFO)
+    with tarfile.open(path, "r|*") as archive:
+        for member in archive:
+            found = member.isfile() and re.fullmatch(_PKG_INFO, member.name)
+            if found and (file := archive.extractfile(member)):
+                return _in_metadata(file)
+    return []
+
+
+def _in_zipped_metadata(path: Path, pattern: str) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if re.fullmatch(pattern, name):
+                return _in_metadata(archive.open(name))
+    return []
+
+
+def _in_metadata(file: IO[bytes]) -> list[str]:
+    metadata = HeaderParser().parsestr(_text(file))
     if expression := metadata["License-Expression"]:
         return [expression.strip()]
     typed = metadata.get("License", "").strip()
