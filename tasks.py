@@ -1,5 +1,6 @@
 """gpurig's commands, and those that only a checkout has."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,11 @@ def _run(context: Context, program: str, *arguments: str) -> None:
     command = [str(Path(sys.executable).with_name(program)), *arguments]
     if context.config.run.dry:
         print(*command)
-    elif status := subprocess.run(command, cwd=Path(__file__).parent).returncode:
+        return
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    if status := subprocess.run(
+        command, cwd=Path(__file__).parent, env=os.environ | path
+    ).returncode:
         raise Exit(code=status)
 
 
@@ -31,11 +36,15 @@ def test(context: Context, slow: bool = False, require_gpu: bool = False) -> Non
 
 @task
 def lint(context: Context) -> None:
-    """Run ruff on all code, and mypy and import-linter on the source."""
+    """Run ruff on all code, mypy and import-linter on the source, and ansible-lint."""
     _run(context, "ruff", "check")
     _run(context, "ruff", "format", "--check")
     _run(context, "mypy")
+    for folder in sorted(Path(__file__).parent.glob("ansible/*/")):
+        if sources := sorted(map(str, folder.glob("*.py"))):
+            _run(context, "mypy", *sources)
     _run(context, "lint-imports")
+    _run(context, "ansible-lint", "--quiet", "--project-dir", "ansible", "ansible")
 
 
 @task(auto_shortflags=False, help={"offline": "Only write docs/matrix.md from the tables."})

@@ -1,4 +1,4 @@
-"""Where the specs, dotfiles and verify suite that come with gpurig are."""
+"""Where the specs, dotfiles, playbook and verify suite that come with gpurig are."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ INSTALLED = (_PACKAGE / "_shipped").is_dir()
 _ROOT = _PACKAGE / "_shipped" if INSTALLED else _PACKAGE.parent
 
 IMAGES = _ROOT / "images"
+ANSIBLE = _ROOT / "ansible"
 DOTFILES = _ROOT / "dotfiles"
 VERIFY_SUITE = _ROOT / "tests" / "verify"
 DEFAULT_SPEC = IMAGES / "cuda10.2.yaml"

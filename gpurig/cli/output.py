@@ -25,6 +25,8 @@ class Result:
     fields: dict[str, object] = field(default_factory=dict)
     # The causes behind the findings, the likeliest first.
     diagnosis: list[Finding] = field(default_factory=list)
+    # The exit status if a finding is an error.
+    failure_status: int = Faulty.exit_status
 
     def add_report(self, report: "Report") -> None:
         counts = {name: report.count(name) for name in ("passed", "failed", "skipped")}
@@ -64,7 +66,7 @@ def reported(as_json: bool, diagnosed: bool = False) -> Iterator[Result]:
         stopped = Finding("interrupted", "error", "Interrupted.", "Run it again: downloads resume.")
         result, status = Result([stopped]), _INTERRUPTED
     if not status and has_errors(result.findings):
-        status = Faulty.exit_status
+        status = result.failure_status
     if diagnosed and status in (Faulty.exit_status, ToolFailed.exit_status):
         from gpurig.doctor.logs.diagnose import diagnose_failure
 

@@ -16,11 +16,12 @@ from gpurig.cli.doctor import doctor
 from gpurig.cli.init import init
 from gpurig.cli.lock import lock
 from gpurig.cli.output import reported
+from gpurig.cli.provision import provision
 from gpurig.cli.shell import shell
 from gpurig.cli.verify import verify
 from gpurig.findings import BadInput
 
-TASKS = (bench, build_image, build_root, check, doctor, init, lock, shell, verify)
+TASKS = (bench, build_image, build_root, check, doctor, init, lock, provision, shell, verify)
 
 
 class _Program(Program):

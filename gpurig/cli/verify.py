@@ -13,6 +13,7 @@ from gpurig.cli.output import reported
         "require_gpu": "Fail if the GPU checks cannot run.",
         "junit": flags.JUNIT,
         "sandbox": f"Where to run an archive: {flags.SANDBOX}",
+        "spec": "The target is this spec's image, or on a host its prefix.",
         "json": flags.JSON,
     },
 )
@@ -27,15 +28,17 @@ def verify(
     key: str | None = None,
     local: bool = False,
     python: str | None = None,
+    spec: str | None = None,
 ) -> None:
     """Check a target against the lock that it carries, and run kernels on its GPUs."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
         from gpurig.workflows.outputs import require_writable
-        from gpurig.workflows.targets import chosen_target
+        from gpurig.workflows.targets import chosen_prefix, chosen_target
         from gpurig.workflows.verifying import verify_target
 
-        choice, progress = chosen_target(image, host, key, local), TerminalProgress()
+        choice, progress = chosen_target(image, host, key, local, spec), TerminalProgress()
+        prefix = None if choice.image else chosen_prefix(spec)
         if context.config.run.dry:
             result.lines.append(f"Would verify {choice}.")
             return
@@ -43,4 +46,4 @@ def verify(
             require_writable(junit_path, "--junit")
         progress.say(f"Verifying {choice}")
         with choice.opened(progress, sandbox) as target:
-            result.add_report(verify_target(target, junit_path, require_gpu, python))
+            result.add_report(verify_target(target, junit_path, require_gpu, python, prefix))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import NamedTuple
 
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.target.base import TIME_LIMIT_SECONDS, time_limited
@@ -18,6 +19,7 @@ _ADDRESS = re.compile(
     re.ASCII,
 )
 _CONNECT_SECONDS = 20
+SSH_ARGUMENTS = ("-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_SECONDS}")
 # Whatever the user's profile prints comes before this line.
 _START = "gpurig-output-starts"
 
@@ -51,18 +53,33 @@ class SshTarget:
         return CompletedProcess(command, done.returncode, stdout, done.stderr)
 
 
-def ssh_target(address: str, key: Path | None) -> SshTarget:
+class Address(NamedTuple):
+    user: str | None
+    name: str
+    port: str | None
+
+
+def parse_address(address: str) -> Address:
     parts = _ADDRESS.fullmatch(address.strip())
     if parts is None or not 0 < int(parts["port"] or 22) < 65536:
         remedy = "Write it like admin@box, admin@box:2222 or admin@[::1]."
         raise BadInput.of("bad-flag", f"--host {address[:100]!r} is not an address.", remedy)
+    return Address(parts["user"], parts["name"] or parts["ipv6"], parts["port"])
+
+
+def require_key(key: Path | None) -> None:
     if key and not key.is_file():
         raise BadInput.of("bad-flag", f"There is no key at {key}.", "Give --key a private key.")
+
+
+def ssh_target(address: str, key: Path | None) -> SshTarget:
+    user, name, port = parse_address(address)
+    require_key(key)
     if not shutil.which("ssh"):
         remedy = "Install it: `sudo apt-get install openssh-client`."
         raise ToolFailed.of("ssh-failed", "--host needs the ssh command.", remedy)
-    arguments = ["-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_SECONDS}"]
+    arguments = list(SSH_ARGUMENTS)
     arguments += ["-i", str(key)] if key else []
-    arguments += ["-l", parts["user"]] if parts["user"] else []
-    arguments += ["-p", parts["port"]] if parts["port"] else []
-    return SshTarget(address, (*arguments, "--", parts["name"] or parts["ipv6"]))
+    arguments += ["-l", user] if user else []
+    arguments += ["-p", port] if port else []
+    return SshTarget(address, (*arguments, "--", name))

@@ -14,10 +14,11 @@ from testinfra.host import Host
 
 from gpurig.compat.rules.tvm import wheel_launches_on
 from gpurig.findings import ToolFailed
-from gpurig.layers.environment import PREFIX
+from gpurig.layers.environment import Layout
 from gpurig.lock.model import Lock
 from gpurig.target.base import Target
 from gpurig.verify.gpu import GpuRun
+from gpurig.verify.installation import Installation
 from gpurig.verify.report import Check
 
 # An ID that no image has an account for.
@@ -31,6 +32,7 @@ class Assignment:
     lock: Lock | None
     gpu_run: GpuRun
     results: Path  # Gets one line of JSON for each check.
+    installation: Installation
 
 
 _ASSIGNMENT = pytest.StashKey[Assignment]()
@@ -69,7 +71,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_ASSIGNMENT] = pickle.loads(config.getoption("assignment").read_bytes())
     for marker in (
         "finding(code): the finding that a failure gives",
-        "needs(*names): applies only to a lock with these packages, nvcc or tvm-cuda",
+        "needs(*names): applies only to a lock with these packages, nvcc or tvm-cuda; or to "
+        "an image, a host or the default-prefix",
         "shipped_dotfiles: applies only to gpurig's own dotfiles",
         "gpu: launches kernels",
     ):
@@ -85,6 +88,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     locked = {package.name for kind, package in lock.pins() if kind in ("deb", "conda", "wheel")}
     locked |= {"nvcc"} if lock.compiler else set()
     locked |= {"tvm-cuda"} if wheel_launches_on(lock.cuda) else set()
+    installation = config.stash[_ASSIGNMENT].installation
+    locked.add("host" if installation.manifest else "image")
+    if installation.layout.is_default:
+        locked.add("default-prefix")
+    else:
+        # Without sudo, the apt packages may not have been installed.
+        locked -= {deb.name for deb in lock.debian.extra}
 
     def applies(item: pytest.Item) -> bool:
         if item.get_closest_marker("shipped_dotfiles") and lock.dotfiles is not None:
@@ -141,6 +151,16 @@ def lock(pytestconfig: pytest.Config) -> Lock | None:
 
 
 @pytest.fixture(scope="session")
+def installation(pytestconfig: pytest.Config) -> Installation:
+    return pytestconfig.stash[_ASSIGNMENT].installation
+
+
+@pytest.fixture(scope="session")
+def layout(installation: Installation) -> Layout:
+    return installation.layout
+
+
+@pytest.fixture(scope="session")
 def gpu_run(pytestconfig: pytest.Config) -> GpuRun:
     return pytestconfig.stash[_ASSIGNMENT].gpu_run
 
@@ -152,18 +172,20 @@ def host(target: Target) -> Host:
 
 @pytest.fixture(scope="session")
 def stranger(target: Target) -> Host:
-    """The target as `docker run --user 1234` sees it."""
+    """The target as `docker run --user 1234` sees it. On a host, it is the user who logs in."""
     return _host(target, UNKNOWN_USER)
 
 
 @pytest.fixture(scope="session")
-def python(target: Target) -> Callable[..., Any]:
+def python(target: Target, layout: Layout) -> Callable[..., Any]:
     """Runs code in the target's Python with the given variables, and returns its `result`."""
 
     def run(code: str, **variables: object) -> Any:
         before = "import json, sys\nglobals().update(json.loads(sys.argv[1]))\n"
         source = f"{before}{dedent(code)}\nprint('\\n' + json.dumps(result))"
-        done = target.run([f"{PREFIX}/bin/python", "-B", "-c", source, json.dumps(variables)])
+        done = target.run(
+            [f"{layout.prefix}/bin/python", "-B", "-c", source, json.dumps(variables)]
+        )
         if done.returncode != 0:
             last_lines = "\n".join(done.stderr.strip().splitlines()[-4:])
             pytest.fail(f"Python ended with status {done.returncode}:\n{last_lines}", pytrace=False)

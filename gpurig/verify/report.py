@@ -56,7 +56,9 @@ class Report:
                 check.code,
                 "error",
                 f"{check.name} failed: {check.detail}",
-                "If the image was changed after it was built, undo that change. "
+                "Run `gpurig provision` again: it sets the changed files aside."
+                if check.code == "file-changed"
+                else "If the image was changed after it was built, undo that change. "
                 "Otherwise change the spec's versions, and build again.",
             )
             for check in self.checks

@@ -11,24 +11,26 @@ import pytest
 
 from gpurig import shipped
 from gpurig.findings import BadInput, Faulty, ToolFailed
-from gpurig.layers.environment import CARRIED_LOCK
+from gpurig.layers.environment import CARRIED_LOCK, IMAGE_LAYOUT, Layout
 from gpurig.lock.file import MOST_BYTES, parse_lock
 from gpurig.lock.model import Lock
 from gpurig.store.cache import scratch
 from gpurig.target.base import Target
 from gpurig.verify.gpu import GpuRun, run_on_gpus
+from gpurig.verify.installation import Installation
 from gpurig.verify.plugin import Assignment
 from gpurig.verify.report import Check
 
 _TIME_LIMIT_SECONDS = 3000
 
 
-def carried_lock(target: Target) -> Lock | None:
-    read = target.run(["head", "--bytes", str(MOST_BYTES + 1), CARRIED_LOCK])
+def carried_lock(target: Target, layout: Layout = IMAGE_LAYOUT) -> Lock | None:
+    path = layout.moved(CARRIED_LOCK)
+    read = target.run(["head", "--bytes", str(MOST_BYTES + 1), path])
     if read.returncode != 0:
         return None
     try:
-        return parse_lock(read.stdout.encode(), CARRIED_LOCK)
+        return parse_lock(read.stdout.encode(), path)
     except BadInput as error:
         raise Faulty(*error.findings) from None
 
@@ -40,10 +42,17 @@ def run_suite(target: Target, junit: Path | None = None, only: str | None = None
 
 
 def run_checks(
-    target: Target, lock: Lock | None, gpu_run: GpuRun, junit: Path | None, only: str | None = None
+    target: Target,
+    lock: Lock | None,
+    gpu_run: GpuRun,
+    junit: Path | None,
+    only: str | None = None,
+    installation: Installation | None = None,
 ) -> list[Check]:
     with scratch() as work:
-        assignment = Assignment(target, lock, gpu_run, work / "results")
+        assignment = Assignment(
+            target, lock, gpu_run, work / "results", installation or Installation()
+        )
         (work / "assignment").write_bytes(pickle.dumps(assignment))
         (work / "pytest.ini").write_text("[pytest]\njunit_suite_name = gpurig-verify\n")
         suite = str(shipped.VERIFY_SUITE)

@@ -10,6 +10,7 @@ from gpurig.findings import BadInput
 from gpurig.image.archive import open_archive
 from gpurig.image.engine import Engine
 from gpurig.progress import Progress
+from gpurig.spec.load import load_spec
 from gpurig.spec.locate import locate_spec
 from gpurig.target.base import Target
 from gpurig.target.chroot import chroot_target
@@ -45,14 +46,20 @@ class Choice:
             yield LocalTarget()
 
 
-def chosen_target(image: str | None, host: str | None, key: str | None, local: bool) -> Choice:
-    """If none is named, the default spec's image."""
+def chosen_target(
+    image: str | None, host: str | None, key: str | None, local: bool, spec: str | None = None
+) -> Choice:
+    """If none is named, the spec's image."""
     if (image is not None) + (host is not None) + local > 1 or (key and host is None):
         problem = "There is one target: --image, --host or --local."
         raise BadInput.of("bad-flag", problem, "Give one. --key goes with --host.")
     if image is None and host is None and not local:
-        image = default_tag(locate_spec(None))
+        image = default_tag(locate_spec(spec))
     return Choice(image, host, key)
+
+
+def chosen_prefix(spec: str | None) -> str | None:
+    return load_spec(locate_spec(spec)).prefix
 
 
 @contextmanager

@@ -7,18 +7,34 @@ from gpurig.doctor.live.diagnose import diagnose_target
 from gpurig.findings import has_errors
 from gpurig.target.base import Target
 from gpurig.verify.gpu import run_on_gpus
+from gpurig.verify.installation import Installation, entered
 from gpurig.verify.report import Report
 from gpurig.verify.suite import carried_lock, run_checks
 
 
 def verify_target(
-    target: Target, junit: Path | None, require_gpu: bool = False, python: str | None = None
+    target: Target,
+    junit: Path | None,
+    require_gpu: bool = False,
+    python: str | None = None,
+    prefix: str | None = None,
 ) -> Report:
-    lock = carried_lock(target)
+    """`prefix` chooses among a host's environments."""
+    with entered(target, prefix) as (inside, installation):
+        return _verified(inside, installation, junit, require_gpu, python)
+
+
+def _verified(
+    target: Target,
+    installation: Installation,
+    junit: Path | None,
+    require_gpu: bool,
+    python: str | None,
+) -> Report:
+    lock = carried_lock(target, installation.layout)
     gpu_run = run_on_gpus(target, lock, python)
-    report = Report(
-        run_checks(target, lock, gpu_run, junit), require_gpu, gpu_run, lock is not None
-    )
+    checks = run_checks(target, lock, gpu_run, junit, installation=installation)
+    report = Report(checks, require_gpu, gpu_run, lock is not None)
     let_down = report.gpu == "failed" or (require_gpu and report.gpu == "not-run")
     # The probe's own error is first-hand, and says more than a second look can.
     if let_down and not has_errors(gpu_run.findings):

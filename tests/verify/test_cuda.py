@@ -26,6 +26,7 @@ def test_cuda_libraries_load(python):
     assert not failures, "; ".join(failures)
 
 
+@pytest.mark.needs("default-prefix")
 def test_loader_cache_lists_the_libraries(host):
     """So that they load even where a job script has replaced LD_LIBRARY_PATH."""
     cache = host.check_output("/sbin/ldconfig -p")
@@ -33,8 +34,8 @@ def test_loader_cache_lists_the_libraries(host):
     assert not absent, f"ldconfig does not list {absent}"
 
 
-def test_toolkit_matches_the_lock(host, python, lock):
-    stated = host.file(f"{CUDA_HOME}/version.txt").content_string.strip()
+def test_toolkit_matches_the_lock(host, python, lock, layout):
+    stated = host.file(f"{layout.cuda_home}/version.txt").content_string.strip()
     assert stated == f"CUDA Version {lock.cuda}", f"version.txt says {stated!r}, not {lock.cuda}"
     nvrtc = python("""
         import ctypes
@@ -45,7 +46,7 @@ def test_toolkit_matches_the_lock(host, python, lock):
     assert nvrtc == series(lock.cuda), f"NVRTC is {nvrtc}, not {series(lock.cuda)}"
 
 
-def test_toolkit_has_its_build_files(host):
+def test_toolkit_has_its_build_files(host, layout):
     needed = [f"{STUBS}/libcuda.so", f"{CUDA_HOME}/nvvm/libdevice/libdevice.10.bc"]
-    absent = [path for path in needed if not host.file(path).is_file]
+    absent = [path for path in map(layout.moved, needed) if not host.file(path).is_file]
     assert not absent, f"missing: {absent}"

@@ -3,13 +3,12 @@
 import pytest
 
 from gpurig.compat.tables import numbers
-from gpurig.layers.environment import CUDA_HOME
 
 pytestmark = pytest.mark.finding("cuda-library-missing")
 
 
 @pytest.mark.needs("cudnn")
-def test_cudnn_matches_the_lock(host, python, lock):
+def test_cudnn_matches_the_lock(host, python, lock, layout):
     version = python("""
         import ctypes
         cudnn, result = ctypes.CDLL("libcudnn.so"), []
@@ -20,11 +19,11 @@ def test_cudnn_matches_the_lock(host, python, lock):
     """)
     locked = lock.conda.package("cudnn").version
     assert tuple(version) == numbers(locked)[:3], f"cuDNN is {version}, not {locked}"
-    assert host.file(f"{CUDA_HOME}/include/cudnn.h").is_file, "cudnn.h is missing"
+    assert host.file(f"{layout.cuda_home}/include/cudnn.h").is_file, "cudnn.h is missing"
 
 
 @pytest.mark.needs("nccl")
-def test_nccl_matches_the_lock(host, python, lock):
+def test_nccl_matches_the_lock(host, python, lock, layout):
     code = python("""
         import ctypes
         number = ctypes.c_int()
@@ -35,4 +34,4 @@ def test_nccl_matches_the_lock(host, python, lock):
     major, minor, patch = numbers(locked)[:3]
     expected = major * (10000 if (major, minor) >= (2, 9) else 1000) + minor * 100 + patch
     assert code == expected, f"NCCL is {code}, not {locked}"
-    assert host.file(f"{CUDA_HOME}/include/nccl.h").is_file, "nccl.h is missing"
+    assert host.file(f"{layout.cuda_home}/include/nccl.h").is_file, "nccl.h is missing"

@@ -4,7 +4,7 @@ import posixpath
 
 import pytest
 
-from gpurig.layers.environment import PREFIX, STUBS, environment
+from gpurig.layers.environment import STUBS, environment
 
 SHELLS = {
     "non-login": "bash -c %s",
@@ -12,16 +12,21 @@ SHELLS = {
     # As after `su -` or over SSH: none of the image's ENV is inherited.
     "fresh-login": "env -i bash -lc %s",
 }
+# With a prefix of its own, an environment is in a shell only once it is activated.
+EACH_SHELL = [
+    pytest.param(name, marks=[] if name == "non-login" else pytest.mark.needs("default-prefix"))
+    for name in SHELLS
+]
 DRIVER_FILES = ("libcuda.so*", "libnvidia-ml.so*", "nvidia*.ko*")
 
 
-@pytest.mark.parametrize("shell", SHELLS)
-def test_shell_has_the_variables(host, lock, shell):
+@pytest.mark.parametrize("shell", EACH_SHELL)
+def test_shell_has_the_variables(host, lock, layout, shell):
     listing = host.check_output(SHELLS[shell], "env -0")
     found = dict(pair.partition("=")[::2] for pair in listing.split("\0"))
     wrong = [
         f"{name} is {found.get(name)!r}, not {value!r}"
-        for name, value in environment(lock).items()
+        for name, value in environment(lock, layout).items()
         if not holds(name, found.get(name, ""), value)
     ]
     assert not wrong, "; ".join(wrong)
@@ -32,14 +37,15 @@ def holds(name, found, expected):
     if name == "LANG":
         return bool(found)
     if name in ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH"):
-        return set(expected.split(":")) <= set(found.split(":"))
+        # On a host, only root has the sbin folders.
+        return {it for it in expected.split(":") if "sbin" not in it} <= set(found.split(":"))
     return found == expected
 
 
-@pytest.mark.parametrize("shell", SHELLS)
-def test_shell_finds_our_python(host, shell):
+@pytest.mark.parametrize("shell", EACH_SHELL)
+def test_shell_finds_our_python(host, layout, shell):
     found = host.run(SHELLS[shell], "command -v python python3 pip").stdout.split()
-    assert found == [f"{PREFIX}/bin/{name}" for name in ("python", "python3", "pip")], found
+    assert found == [f"{layout.prefix}/bin/{name}" for name in ("python", "python3", "pip")], found
 
 
 @pytest.mark.finding("stub-library-loaded")
@@ -62,6 +68,7 @@ def test_stubs_are_not_found_at_run_time(host, python):
     assert "/stubs/" not in mapped, "loading libcuda gives the stub"
 
 
+@pytest.mark.needs("image")
 @pytest.mark.finding("driver-in-image")
 def test_image_holds_no_driver(host):
     names = " -o ".join(f"-name '{pattern}'" for pattern in DRIVER_FILES)

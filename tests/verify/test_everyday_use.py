@@ -3,7 +3,6 @@
 import pytest
 
 from gpurig.compat.tables import series
-from gpurig.layers.environment import PREFIX
 
 MODULES = {
     "numpy": "numpy",
@@ -14,7 +13,13 @@ MODULES = {
 }
 
 
-@pytest.mark.parametrize("user", ["host", "stranger"], ids=["root", "user-1234"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        pytest.param("host", id="root"),
+        pytest.param("stranger", id="user-1234", marks=pytest.mark.needs("image")),
+    ],
+)
 def test_imports_are_silent(request, lock, user):
     modules = ["ssl", "sqlite3", *(module for name, module in MODULES.items() if lock.wheel(name))]
     done = request.getfixturevalue(user).run("python -B -c %s", f"import {', '.join(modules)}")
@@ -23,7 +28,7 @@ def test_imports_are_silent(request, lock, user):
     assert not said, f"importing printed: {said}"
 
 
-def test_bytecode_is_precompiled(python, lock):
+def test_bytecode_is_precompiled(python, lock, layout):
     stale = python(
         """
         import importlib.util, os, struct, warnings
@@ -54,7 +59,7 @@ def test_bytecode_is_precompiled(python, lock):
                     except (SyntaxError, ValueError, RecursionError):
                         pass
         """,
-        library=f"{PREFIX}/lib/python{series(lock.python)}",
+        library=f"{layout.prefix}/lib/python{series(lock.python)}",
     )
     assert not stale, f"{len(stale)} file(s) have no current bytecode, like {stale[0]}"
 

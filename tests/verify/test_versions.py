@@ -1,9 +1,10 @@
 """What is installed is what the lock pins."""
 
+import pytest
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpurig.layers.environment import CARRIED_SPEC, PREFIX
+from gpurig.layers.environment import CARRIED_SPEC
 from gpurig.spec.load import parse_spec
 
 
@@ -15,11 +16,13 @@ def differences(pinned, installed):
     )
 
 
+@pytest.mark.needs("image")
 def test_system_is_debian_12(host):
     release = host.file("/etc/os-release").content_string
     assert {"ID=debian", 'VERSION_ID="12"'} <= set(release.splitlines()), release
 
 
+@pytest.mark.needs("image")
 def test_debian_packages_match_the_lock(host, lock):
     listing = host.check_output("dpkg-query -Wf %s", "${db:Status-Status} ${Package} ${Version}\n")
     rows = [line.split() for line in listing.splitlines()]
@@ -46,11 +49,12 @@ def test_wheels_match_the_lock(python, lock):
     assert not wrong, wrong
 
 
-def test_wheels_have_their_dependencies(host):
-    checked = host.run(f"{PREFIX}/bin/pip check")
+def test_wheels_have_their_dependencies(host, layout):
+    checked = host.run(f"{layout.prefix}/bin/pip check")
     assert checked.succeeded, checked.stdout + checked.stderr
 
 
-def test_carried_spec_is_the_locked_one(host, lock):
-    spec = parse_spec(host.file(CARRIED_SPEC).content, CARRIED_SPEC)
-    assert spec.sha256 == lock.spec_sha256, f"{CARRIED_SPEC} is not the spec of the lock beside it"
+def test_carried_spec_is_the_locked_one(host, lock, layout):
+    path = layout.moved(CARRIED_SPEC)
+    spec = parse_spec(host.file(path).content, path)
+    assert spec.sha256 == lock.spec_sha256, f"{path} is not the spec of the lock beside it"

@@ -22,7 +22,13 @@ def ask_vim(host, expression, file="", home=None):
     return value, (messages + done.stderr).strip()
 
 
-@pytest.mark.parametrize("user", ["host", "stranger"], ids=["root", "user-1234"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        pytest.param("host", id="root"),
+        pytest.param("stranger", id="user-1234", marks=pytest.mark.needs("image")),
+    ],
+)
 def test_vim_starts_silently(request, user):
     _, messages = ask_vim(request.getfixturevalue(user), "0")
     assert not messages, f"vim said: {messages}"

@@ -1,0 +1,61 @@
+#!/usr/bin/python3
+"""Adds components such as non-free to the host's own apt sources for its distribution.
+
+They are edited in place, since a second entry for an archive must repeat the first one's options.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+
+def _with_components(text: str, is_deb822: bool, number: int, components: list[str]) -> str:
+    """`number` counts from 1: the stanzas of a .sources file, or the lines of a .list."""
+    added = "".join(f" {name}" for name in components)
+    if is_deb822:
+        fields = list(re.finditer(r"(?mi)^Components:.*?(?=\s*$)", text))
+        stanzas = [
+            it for it in re.finditer(r"(?m)(^.*\S.*\n?)+", text) if re.search(r"(?m)^\w", it[0])
+        ]
+        start, stop = stanzas[number - 1].span()
+        end = next(field.end() for field in fields if start <= field.start() < stop)
+        return text[:end] + added + text[end:]
+    lines = text.split("\n")
+    lines[number - 1] = re.sub(r"(?=\s*(#|$))", added, lines[number - 1], count=1)
+    return "\n".join(lines)
+
+
+def main() -> None:
+    arguments = {"origin": {"required": True}, "components": {"type": "list", "elements": "str"}}
+    module = AnsibleModule(arguments)
+    columns = "$(REPO_URI)|$(RELEASE)|$(COMPONENT)|$(SOURCESENTRY)"
+    listing = ["apt-get", "indextargets", "--format", columns, f"Origin: {module.params['origin']}"]
+    output = module.run_command(listing, check_rc=True, expand_user_and_vars=False)[1]
+    rows = [line.split("|") for line in output.splitlines()]
+    enabled = {tuple(row[:3]) for row in rows}
+    absent: dict[str, set[str]] = {}
+    for uri, release, component, entry in rows:
+        if component == "main":
+            wanted = module.params["components"]
+            absent.setdefault(entry, set()).update(
+                name for name in wanted if (uri, release, name) not in enabled
+            )
+    edits = {tuple(entry.rsplit(":", 1)): sorted(names) for entry, names in absent.items() if names}
+    for (name, number), components in edits.items():
+        # apt passes over files with this ending in silence.
+        path, backup = Path(name), Path(f"{name}.orig")
+        if not backup.exists():
+            backup.write_bytes(path.read_bytes())
+        text = _with_components(
+            path.read_text(), path.suffix == ".sources", int(number), components
+        )
+        Path(f"{name}.save").write_text(text)
+        module.atomic_move(f"{name}.save", name)
+    module.exit_json(changed=bool(edits))
+
+
+if __name__ == "__main__":
+    main()

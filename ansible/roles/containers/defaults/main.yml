@@ -1,0 +1,1 @@
+containers_repository: https://nvidia.github.io/libnvidia-container

@@ -1,0 +1,1 @@
+dotfiles_archive: "{{ lookup('file', gpurig_folder ~ '/' ~ gpurig_dotfiles) }}"

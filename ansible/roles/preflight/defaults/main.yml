@@ -1,0 +1,1 @@
+preflight_key_enrolled: false

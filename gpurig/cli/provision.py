@@ -1,0 +1,124 @@
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from invoke import Context, task
+
+from gpurig.cli import flags
+from gpurig.cli.output import Result, reported
+
+if TYPE_CHECKING:
+    from gpurig.workflows.provisioning import HostResult
+
+
+@task(
+    auto_shortflags=False,
+    help={
+        "spec": flags.SPEC,
+        "host": "One machine over SSH, as in admin@box or admin@box:2222.",
+        "inventory": "An Ansible inventory, or a list such as box1,box2.",
+        "key": "The private key.",
+        "check": "Only say what would change.",
+        "gpu": "The host's card, in place of detection.",
+        "driver": "Install a driver where no suitable one works. On by default.",
+        "reboot": "Allow a reboot, if the driver needs one.",
+        "containers": "Also install Docker and NVIDIA's container toolkit.",
+        "verify": "Run the verify suite on each host. On by default.",
+        "require_gpu": "Fail if the GPU checks cannot run.",
+        "locked": "Refuse a lock that is missing or out of date.",
+        "offline": "Build the layers from the cache alone.",
+        "layers_url": "Hosts fetch the layers from this HTTP address.",
+        "write_layers": "Copy the layers into this folder, to be served.",
+        "write_vars": "Write the variables for plain ansible-playbook to this file.",
+        "json": flags.JSON,
+    },
+)
+def provision(
+    context: Context,
+    spec: str | None = None,
+    host: str | None = None,
+    inventory: str | None = None,
+    key: str | None = None,
+    check: bool = False,
+    gpu: str | None = None,
+    driver: bool = True,
+    reboot: bool = False,
+    containers: bool = False,
+    verify: bool = True,
+    require_gpu: bool = False,
+    locked: bool = False,
+    offline: bool = False,
+    layers_url: str | None = None,
+    write_layers: str | None = None,
+    write_vars: str | None = None,
+    json: bool = False,
+) -> None:
+    """Install a spec on hosts with Ansible, and verify them. What follows -- goes to Ansible."""
+    with reported(json, diagnosed=True) as result:
+        from gpurig import shipped
+        from gpurig.cli.progress import TerminalProgress
+        from gpurig.workflows import provisioning
+        from gpurig.workflows.project import open_project
+
+        project = open_project(spec)
+        options = provisioning.ProvisionOptions(
+            host=host,
+            inventory=inventory,
+            key=_path(key),
+            check=check,
+            gpu=gpu,
+            driver=driver,
+            reboot=reboot,
+            containers=containers,
+            verify=verify,
+            require_gpu=require_gpu,
+            locked=locked,
+            offline=offline,
+            layers_url=layers_url,
+            write_layers=_path(write_layers),
+            write_vars=_path(write_vars),
+            # Invoke's own `remainder` joins them, and so loses their quoting.
+            ansible_arguments=tuple(
+                sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else ()
+            ),
+        )
+        result.findings += project.findings
+        if context.config.run.dry:
+            provisioning.check_options(project, options)
+            result.lines.append(f"Would provision {host or inventory} with {project.spec_path}.")
+            return
+        _add_hosts(
+            result, provisioning.provision_hosts(project, options, TerminalProgress()), check
+        )
+        if write_layers:
+            result.lines.append(f"Wrote the layers to {write_layers}.")
+        if write_vars:
+            playbook = [str(shipped.ANSIBLE / "site.yml"), "-e", f"@{write_vars}"]
+            result.lines.append(f"Run: ansible-playbook -i INVENTORY {shlex.join(playbook)}")
+
+
+def _path(typed: str | None) -> Path | None:
+    return Path(typed).expanduser() if typed else None
+
+
+def _add_hosts(result: Result, hosts: "list[HostResult]", only_looked: bool) -> None:
+    rows = [["host", "result", "would change" if only_looked else "changed", "checks", "GPU"]]
+    listed = []
+    for host in hosts:
+        result.findings += [
+            replace(it, problem=f"{host.name}: {it.problem}") for it in host.findings
+        ]
+        result.failure_status = max(result.failure_status, host.exit_status)
+        listed.append({"name": host.name, "ok": host.ok, "changed": host.changed})
+        checks = ["-", "not-run"]
+        if report := host.report:
+            counts = {name: report.count(name) for name in ("passed", "failed", "skipped")}
+            listed[-1] |= {**counts, "gpu": report.gpu}
+            checks = [", ".join(f"{n} {name}" for name, n in counts.items()), report.gpu]
+        rows.append([host.name, "ok" if host.ok else "failed", str(host.changed), *checks])
+    result.fields["hosts"] = listed
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if hosts:
+        result.lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

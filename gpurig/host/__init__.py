@@ -1,0 +1,1 @@
+"""Prepares what hosts get, and runs the Ansible playbook that installs it."""

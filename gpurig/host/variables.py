@@ -1,0 +1,112 @@
+"""The playbook's variables, and the files that they name."""
+
+import base64
+import hashlib
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpurig.compat.tables import numbers
+from gpurig.host.activate import activate_script
+from gpurig.host.manifest import manifest_bytes
+from gpurig.host.packing import kept, packed_layer
+from gpurig.image.entries import file
+from gpurig.image.oci import Layer, memory_layer
+from gpurig.image.tars import tar_chunks
+from gpurig.layers.environment import PREFIX, Layout, login_script, plain_variables
+from gpurig.layers.settings import settings_entries
+from gpurig.lock.model import Lock
+from gpurig.progress import Progress
+from gpurig.spec.dotfiles import Dotfile
+from gpurig.store.cache import replacing
+
+FORMAT = 1
+_ROLES = {
+    "cuda": re.compile(r"cuda|cudnn|nccl|compiler"),
+    "pytorch": re.compile(r"wheel-(torch.*|triton|nvidia-.*)"),
+    "tvm": re.compile(r"wheel-(apache-)?tvm.*"),
+}
+# What conda's packages are solved for.
+_OLDEST_GLIBC = "2.28"
+
+
+def environment_variables(
+    lock: Lock, layout: Layout, layers: Sequence[Layer], progress: Progress
+) -> dict[str, Any]:
+    """One entry of gpurig_environments."""
+    settings = list(settings_entries(lock, ()))
+    if not layout.is_default:
+        settings.append(file(f"{PREFIX.lstrip('/')}/bin/activate", activate_script(lock, layout)))
+    layers = [*layers, memory_layer("settings", settings)]
+    packs = [packed_layer(layer, progress) for layer in layers]
+    listed = [
+        {
+            "name": layer.name,
+            "role": next((it for it in _ROLES if _ROLES[it].fullmatch(layer.name)), "packages"),
+            "digest": layer.digest,
+            "size": layer.size,
+            "files": len(packed.files),
+            "file": packed.file,
+            "sha256": packed.sha256,
+            "packed_size": packed.stamp[0],
+        }
+        for layer, packed in zip(layers, packs, strict=True)
+    ]
+    manifest = manifest_bytes(layout, listed, [packed.files for packed in packs])
+    return {
+        "id": hashlib.sha256(manifest).hexdigest(),
+        "manifest": kept(base64.b64encode(zlib.compress(manifest, 1)), ".manifest"),
+        "layers": listed,
+        "python": next(it["file"] for it in listed if it["name"] == "python"),
+        "variables": plain_variables(lock, layout),
+        "search_paths": {name: list(folders) for name, folders in layout.search_paths.items()},
+        "login_script": login_script(lock),
+    }
+
+
+def apt_packages(lock: Lock) -> list[str]:
+    """By name alone: the lock's versions are Debian 12's."""
+    names = {request.partition("=")[0] for request in lock.debian.requests}
+    return sorted(names | {"ca-certificates", "libgomp1"})
+
+
+def lowest_glibc(lock: Lock) -> str:
+    """A wheel's name can hold several platforms, and it runs on the oldest of them."""
+    needs = [_OLDEST_GLIBC]
+    for wheel in lock.pypi.wheels:
+        if not re.search(r"manylinux\d", wheel.file):
+            tagged = [f"2.{minor}" for minor in re.findall(r"manylinux_2_(\d+)", wheel.file)]
+            needs.append(min(tagged, key=numbers, default=_OLDEST_GLIBC))
+    return max(needs, key=numbers)
+
+
+def dotfiles_archive(dotfiles: Sequence[Dotfile]) -> str:
+    entries = (file(it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles)
+    return kept(base64.b64encode(b"".join(tar_chunks(entries, add_parents=False))), ".dotfiles")
+
+
+def named_files(variables: Mapping[str, Any]) -> list[str]:
+    names = [variables["gpurig_cards"], variables["gpurig_dotfiles"]]
+    for environment in variables["gpurig_environments"].values():
+        names += [environment["manifest"], *(layer["file"] for layer in environment["layers"])]
+    return sorted(set(filter(None, names)))
+
+
+class _Dumper(yaml.SafeDumper):
+    """Marks whatever looks like a template, so that Ansible takes it as text."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        is_template = re.search(r"\{[{%#]", text)
+        return self.represent_scalar("!unsafe", text) if is_template else self.represent_str(text)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def write_variables(variables: Mapping[str, Any], path: Path) -> None:
+    with replacing(path) as output:
+        output.write(yaml.dump(dict(variables), Dumper=_Dumper, sort_keys=False).encode())

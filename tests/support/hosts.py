@@ -1,0 +1,162 @@
+"""Hosts to provision: containers of our own Debian base, with a real sshd on loopback."""
+
+import os
+import shlex
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpurig.image.engine import LABEL
+from gpurig.image.oci import make_image
+from gpurig.layers.build import build_layers
+from gpurig.layers.plan import os_plan
+from gpurig.lock.mirrors import debian_mirrors
+from gpurig.progress import Progress
+from gpurig.store.store import Store
+from gpurig.workflows.machine import Machine
+from tests.support.running import default_lock
+from tests.support.tools import tool
+
+# No Python: provision has to bring it.
+_SETUP = """
+echo "deb $MIRROR bookworm main" >/etc/apt/sources.list
+apt-get -qq update
+apt-get -qq install --no-install-recommends openssh-server sudo
+useradd --create-home --shell /bin/bash admin
+useradd --create-home --shell /bin/bash guest
+echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin
+mkdir -p /run/sshd
+rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+"""
+_START = """
+printf '%s\\n' "$HOST_KEY" >/etc/ssh/key && chmod 600 /etc/ssh/key
+echo "$KEY" >/etc/ssh/authorized
+exec /usr/sbin/sshd -D -e -h /etc/ssh/key -o "ListenAddress 127.0.0.1:$PORT" \
+    -o AuthorizedKeysFile=/etc/ssh/authorized
+"""
+
+
+@dataclass
+class Host:
+    container: object
+    port: int
+    folder: Path
+
+    @property
+    def address(self):
+        return f"admin@127.0.0.1:{self.port}"
+
+    @property
+    def key(self):
+        return self.folder / "key"
+
+    @property
+    def host_key(self):
+        return (self.folder / "host_key.pub").read_text().strip()
+
+    @property
+    def env(self):
+        """With an ssh and an sftp that read this folder's settings, and none of the user's."""
+        return {"PATH": f"{self.folder}/bin:{os.environ['PATH']}"}
+
+    @property
+    def flags(self):
+        return ["--host", self.address, "--key", self.key]
+
+    def authorize(self, public_key):
+        self.run(f"echo {shlex.quote(public_key.strip())} >>/etc/ssh/authorized")
+
+    def run(self, script, user="root"):
+        status, output = self.container.exec_run(["sh", "-ec", script], user=user)
+        assert status == 0, output.decode()
+        return output.decode()
+
+    def ssh(self, command, user="admin"):
+        ssh = [self.folder / "bin/ssh", "-i", self.key, "-p", str(self.port), f"{user}@127.0.0.1"]
+        return subprocess.run([*ssh, command], capture_output=True, text=True, check=True).stdout
+
+    def snapshot(self):
+        """Changes when any file does, but for the traces of a login."""
+        return self.run(
+            r"find / -xdev \( -path /tmp -o -path /run -o -path /var/log -o -name .ansible \) "
+            r"-prune -o ! -type d -printf '%p %s %T@\n' | sort"
+        )
+
+
+@contextmanager
+def host_image(engine, script="", base=None):
+    """The bare host's image, or `base` after the script."""
+    if base is None:
+        lock, machine = default_lock(), Machine(None, Progress())
+        layers = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: machine.sandbox)
+        with engine.loaded(make_image(layers, {"Labels": {LABEL: "test-host"}})) as tag:
+            image = _committed(engine, tag, _SETUP + script)
+    else:
+        image = _committed(engine, base, script)
+    try:
+        yield image.id
+    finally:
+        image.remove(force=True)
+
+
+def _committed(engine, base, script):
+    variables = {
+        "MIRROR": debian_mirrors("bookworm", None)[0],
+        "DEBIAN_FRONTEND": "noninteractive",
+    }
+    options = {"network_mode": "host", "environment": variables}
+    with engine.container(base, ["sh", "-ec", script], **options) as container:
+        container.start()
+        assert container.wait()["StatusCode"] == 0, container.logs().decode()[-3000:]
+        return container.commit()
+
+
+@contextmanager
+def bare_host(engine, folder, image=None, **options):
+    """Hosts that share a folder share their keys and their known_hosts."""
+    if image is None:
+        with host_image(engine) as made, bare_host(engine, folder, made, **options) as host:
+            yield host
+        return
+    _write_client_files(folder)
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    keys = {"HOST_KEY": folder / "host_key", "KEY": folder / "key.pub"}
+    variables = {name: path.read_text() for name, path in keys.items()} | {"PORT": port}
+    options |= {"network_mode": "host", "environment": variables, "init": True}
+    with engine.container(image, ["sh", "-ec", _START], **options) as container:
+        container.start()
+        host = Host(container, port, folder)
+        with (folder / "known_hosts").open("a") as known:
+            known.write(f"[127.0.0.1]:{port} {host.host_key}\n")
+        _wait_for(port, container)
+        yield host
+
+
+def _wait_for(port, container):
+    for _ in range(600):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    raise AssertionError(container.logs().decode())
+
+
+def _write_client_files(folder):
+    if (folder / "key").exists():
+        return
+    (folder / "bin").mkdir(parents=True)
+    for name in ("host_key", "key"):
+        keygen = [tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name]
+        subprocess.run(keygen, check=True)
+    (folder / "ssh_config").write_text(
+        f"IdentityAgent none\nIdentityFile none\nUserKnownHostsFile {folder}/known_hosts\n"
+        "BatchMode yes\n"
+    )
+    for name in ("ssh", "sftp", "scp"):
+        program = f'#!/bin/sh\nexec "{tool(name)}" -F "{folder}/ssh_config" "$@"\n'
+        (folder / "bin" / name).write_text(program)
+        (folder / "bin" / name).chmod(0o755)
