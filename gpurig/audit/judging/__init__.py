@@ -1,0 +1,1 @@
+"""Pure rules over a tree that has been read."""

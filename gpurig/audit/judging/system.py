@@ -1,0 +1,129 @@
+"""Works out which file loads which, what is missing, and what GPU work depends on."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from gpurig.audit import names
+from gpurig.audit.judging.loader import Loader
+from gpurig.audit.judging.packages import packages, python_root
+from gpurig.audit.model import Binary
+from gpurig.audit.tree import Subject
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class System:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.loader = subject, Loader(subject)
+        self.files = dict(sorted(subject.tree.binaries()))
+        self.by_name: dict[str, list[str]] = {}
+        for path, binary in self.files.items():
+            for name in {binary.soname or "", posixpath.basename(path)}:
+                self.by_name.setdefault(name, []).append(path)
+        # For each file, the real path of each library that it names and gets.
+        self.links: dict[str, dict[str, str]] = {path: {} for path in self.files}
+        self.loaded_by: dict[str, list[str]] = {}
+        # For each library that is not found, the files that name it.
+        self.missing: dict[str, list[str]] = {}
+        self._link()
+
+    @cached_property
+    def packages(self) -> dict[str, list[str]]:
+        """Of the files that hold kernels or use CUDA."""
+        return packages({path: it for path, it in self.files.items() if _uses_cuda(path, it)})
+
+    @cached_property
+    def essential(self) -> set[str]:
+        """A fault in these is an error. Images are full of plug-ins that nothing ever loads."""
+        roots = self._programs()
+        for paths in self.packages.values():
+            roots += self._main_files([it for it in paths if not names.is_optional(it)])
+        # Python gets at a package's kernels through a module that loads them, such as torch._C.
+        for main in [it for it in roots if python_root(it)]:
+            above = _reached([main], self.loaded_by)
+            roots += [it for it in above if _is_module_above(it, main)]
+        return _reached(roots, {path: it.values() for path, it in self.links.items()})
+
+    def _main_files(self, paths: list[str]) -> list[str]:
+        """The one with the most kernels, or failing that all but NVIDIA's helpers."""
+        if with_kernels := [it for it in paths if self.files[it].kernel_fatbins]:
+            return [max(with_kernels, key=lambda it: self.files[it].kernel_fatbins)]
+        return [it for it in paths if not _is_toolkit_helper(it, self.files[it])]
+
+    def _programs(self) -> list[str]:
+        folders = self.subject.environment.get("PATH", _DEFAULT_PATH).split(":")
+        started = filter(None, [self.subject.program, "python", "python3"])
+        found = (self.loader.look(it, [""] if "/" in it else folders) for it in started)
+        return list(filter(None, found))
+
+    def _link(self) -> None:
+        pending = [(path, name) for path, it in self.files.items() for name in it.needed]
+        pending = [it for it in pending if not self._note(*it, self._find(*it))]
+        # Each library that is found can bring its loader's RPATH to further ones.
+        while (
+            rest := [it for it in pending if not self._note(*it, self._inherit(*it))]
+        ) != pending:
+            pending = rest
+        for path, name in pending:
+            if not names.is_driver(name):
+                self.missing.setdefault(name, []).append(path)
+
+    def _note(self, path: str, name: str, found: str | None) -> bool:
+        if found:
+            self.links[path][name] = found
+            self.loaded_by.setdefault(found, []).append(path)
+        return bool(found)
+
+    def _find(self, path: str, name: str) -> str | None:
+        return self.loader.find(name, path, self.files[path])
+
+    def _inherit(self, path: str, name: str) -> str | None:
+        """What is there already, or on the RPATH of a file above, when this one is loaded."""
+        if names.is_driver(name) or self.files[path].is_program:
+            return None
+        above = sorted(_reached([path], self.loaded_by))
+        for loader in above:
+            rpath = self.loader.rpath(loader, self.files[loader])
+            if found := self.links[loader].get(name) or self.loader.look(name, rpath):
+                return found
+        root = python_root(path)
+        if root is None and self.subject.is_whole_system:
+            return None
+        # Python packages load each other's libraries first, as torchvision does torch's, and
+        # the interpreter's RPATH is the lib folder above site-packages.
+        within = f"{root}/" if root and self.subject.is_whole_system else "/"
+        held = (it for it in self.by_name.get(name, ()) if "/stubs/" not in it)
+        beside = next((it for it in held if it.startswith(within)), None)
+        return beside or (self.loader.look(name, [f"{root}/../.."]) if root else None)
+
+
+def _uses_cuda(path: str, binary: Binary) -> bool:
+    return bool(
+        binary.kernel_fatbins
+        or names.runtime_version(names.loaded_as(path, binary))
+        or any(names.cuda_family(name) for name in binary.needed)
+    )
+
+
+def _is_toolkit_helper(path: str, binary: Binary) -> bool:
+    name = names.loaded_as(path, binary)
+    is_nvidias = names.cuda_family(name) or "/usr/local/cuda" in path
+    return bool(is_nvidias and not names.runtime_version(name))
+
+
+def _is_module_above(path: str, library: str) -> bool:
+    folder, name = posixpath.split(path)
+    return (
+        name.startswith("_C.") and library.startswith(f"{folder}/") and not names.is_optional(path)
+    )
+
+
+def _reached(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    seen = set(starts)
+    pending = list(seen)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - seen
+        seen |= new
+        pending += new
+    return seen

@@ -1,0 +1,65 @@
+"""Turns one file's content into a member, whether it lies on disk or passes in a stream."""
+
+import mmap
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from gpurig.audit.model import Binary, Member
+from gpurig.audit.reading import elf
+from gpurig.audit.reading.fatbin import Buffer
+from gpurig.store.cache import cache_folder
+
+LARGEST_BINARY = 16 * 10**9
+_LARGEST_SETTINGS = 65536
+_SETTINGS = re.compile(r"(?:^|/)(?:ld\.so\.conf[^/]*|ld\.so\.conf\.d/[^/]+|ld-musl-[^/]+\.path)$")
+_DEBUG_SYMBOLS = re.compile(r"(?:^|/)usr/lib/debug/|\.debug$")
+
+
+@contextmanager
+def mapped(file: IO[bytes]) -> Iterator[Buffer]:
+    if not file.seek(0, 2):
+        yield b""
+        return
+    with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        yield data
+
+
+def from_buffer(path: str, data: Buffer, start: int, size: int) -> Member:
+    if _SETTINGS.search(path):
+        return _settings(path, data[start : start + min(size, _LARGEST_SETTINGS)])
+    if not _is_binary(path, data[start : start + min(size, len(elf.MAGIC))]):
+        return Member(path, "file")
+    binary = elf.read_binary(data, start, size)
+    if isinstance(data, mmap.mmap):
+        # Or every page that was read would count as this process's memory until the end.
+        data.madvise(mmap.MADV_DONTNEED)
+    return Member(path, "file", binary=binary)
+
+
+def from_stream(path: str, stream: IO[bytes], size: int) -> Member:
+    if _SETTINGS.search(path):
+        return _settings(path, stream.read(_LARGEST_SETTINGS))
+    head = stream.read(len(elf.MAGIC))
+    if not _is_binary(path, head):
+        return Member(path, "file")
+    if size > LARGEST_BINARY:
+        damage = f"it claims {size:,} bytes, and the limit is {LARGEST_BINARY:,}"
+        return Member(path, "file", binary=Binary(size, damage=damage))
+    # An ELF file's index is at its end, and a stream cannot go back.
+    with tempfile.TemporaryFile(dir=cache_folder("tmp")) as copy:
+        copy.write(head)
+        shutil.copyfileobj(stream, copy, 1 << 20)
+        with mapped(copy) as data:
+            return from_buffer(path, data, 0, len(data))
+
+
+def _is_binary(path: str, head: bytes) -> bool:
+    return head == elf.MAGIC and not _DEBUG_SYMBOLS.search(path)
+
+
+def _settings(path: str, content: bytes) -> Member:
+    return Member(path, "file", content.decode(errors="backslashreplace"))

@@ -1,0 +1,120 @@
+"""Reads an image from an archive, from Docker, or from gpurig's own layers."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+from gpurig.audit.model import Member
+from gpurig.audit.reading.archives import archive_at
+from gpurig.audit.reading.content import mapped
+from gpurig.audit.reading.layers import DAMAGE, Window, read_layer
+from gpurig.audit.reading.remembered import recall, remember
+from gpurig.audit.tree import Subject, Tree
+from gpurig.findings import BadInput
+from gpurig.image.engine import Engine, engine_errors
+from gpurig.image.oci import Image, Layer
+from gpurig.progress import Progress
+
+
+def read_archive(path: Path) -> Subject:
+    with _damage_reported(str(path)), archive_at(path) as archive:
+        config, layers = archive.image()
+        return _subject(config.get("config"), layers)
+
+
+def read_built(image: Image) -> Subject:
+    return _subject(json.loads(image.config).get("config"), map(_listing, image.layers))
+
+
+def read_from_engine(engine: Engine, tag: str, progress: Progress) -> Subject:
+    if subject := recall_from_engine(engine, tag):
+        return subject
+    progress.say(f"Reading {tag} from Docker")
+    with engine_errors(f"reading {tag}"), _damage_reported(tag):
+        known = engine.client.api.inspect_image(tag)
+        # The container never starts. Unlike `docker save`, this makes no copy first.
+        with engine.container(known["Id"], ["none"], network_mode="none") as container:
+            members = read_layer(io.BufferedReader(_Chunks(container.export())))
+        remember(" ".join(_digests(known)), members)
+        return _subject(known.get("Config"), [members])
+
+
+def recall_from_engine(engine: Engine, tag: str) -> Subject | None:
+    """Quick, but only for an image that was built or audited here before."""
+    engine.require(tag)
+    with engine_errors(f"reading {tag}"):
+        known = engine.client.api.inspect_image(tag)
+    for keys in ([" ".join(_digests(known))], _digests(known)):
+        with suppress(_Forgotten):
+            return _subject(known.get("Config"), map(_recalled, keys))
+    return None
+
+
+def _digests(known: Any) -> list[str]:
+    return list(known["RootFS"].get("Layers") or ())
+
+
+class _Forgotten(Exception):
+    pass
+
+
+def _recalled(digest: str) -> list[Member]:
+    if (members := recall(digest)) is None:
+        raise _Forgotten
+    return members
+
+
+def _listing(layer: Layer) -> list[Member]:
+    if (members := recall(layer.digest)) is not None:
+        return members
+    with layer.open() as file:
+        if isinstance(file, io.BytesIO):
+            members = read_layer(Window(file.getvalue(), 0, layer.size))
+        else:
+            with mapped(file) as data:
+                members = read_layer(Window(data, 0, layer.size))
+    remember(layer.digest, members)
+    return members
+
+
+def _subject(settings: Any, layers: Iterable[list[Member]]) -> Subject:
+    tree, settings = Tree(), settings or {}
+    for members in layers:
+        tree.add_layer(members)
+    command = settings.get("Entrypoint") or settings.get("Cmd") or [None]
+    return Subject(
+        tree,
+        is_whole_system=True,
+        environment=dict(pair.partition("=")[::2] for pair in settings.get("Env") or ()),
+        program=command[0] and str(command[0]),
+        labels={key: str(value) for key, value in (settings.get("Labels") or {}).items()},
+    )
+
+
+@contextmanager
+def _damage_reported(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*DAMAGE, LookupError, TypeError, AttributeError) as error:
+        shaped_wrong = isinstance(error, LookupError | TypeError | AttributeError)
+        reason = "its manifest or configuration has the wrong shape" if shaped_wrong else error
+        problem = f"{name} cannot be read as an archive of one image: {reason}."
+        remedy = "Make it again with `docker save`. For a folder, wheel or library, use --path."
+        raise BadInput.of("bad-archive", problem, remedy) from None
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Any) -> None:
+        self._chunks, self._rest = cast(Iterator[bytes], chunks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size

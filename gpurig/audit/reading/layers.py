@@ -1,0 +1,132 @@
+"""Lists a layer's tar: in place if it is plain and on disk, and otherwise as a stream."""
+
+import gzip
+import io
+import lzma
+import tarfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, Self, cast
+
+import zstandard
+
+from gpurig.audit.model import Member
+from gpurig.audit.reading.content import from_buffer, from_stream
+from gpurig.audit.reading.fatbin import Buffer
+
+MOST_MEMBERS = 2_000_000
+# What tarfile and the decompressors raise on bad bytes.
+DAMAGE = (
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zstandard.ZstdError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+)
+_LONGEST_PATH = 4096
+_LARGEST_HEADER = 1 << 20
+_HEADER_TYPES = (b"x", b"g", b"X", b"L", b"K")
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": lambda it: zstandard.ZstdDecompressor().stream_reader(
+        it, read_across_frames=True, closefd=False
+    ),
+    b"\xfd7zXZ\0": lzma.open,
+}
+
+
+class _Header(tarfile.TarInfo):
+    """tarfile takes a bad or missing header for the archive's end, and believes any size."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        try:
+            header = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf.strip(b"\0"):
+                raise tarfile.ReadError(str(error)) from None
+            raise
+        if header.size < 0 or (header.type in _HEADER_TYPES and header.size > _LARGEST_HEADER):
+            raise tarfile.ReadError("a header has an impossible size")
+        return header
+
+
+class Window(io.RawIOBase):
+    """A part of a mapped file, as a file."""
+
+    def __init__(self, data: Buffer, start: int, size: int) -> None:
+        self.data, self.start, self.size = data, start, max(0, min(size, len(data) - start))
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1, /) -> bytes:
+        end = self.size if size < 0 else min(self.size, self._position + size)
+        content = self.data[self.start + self._position : self.start + end]
+        self._position += len(content)
+        return content
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._position = max(0, offset + (0, self._position, self.size)[whence])
+        return self._position
+
+
+def head_of(source: Window | io.BufferedReader) -> bytes:
+    if isinstance(source, Window):
+        return source.data[source.start : source.start + min(source.size, tarfile.BLOCKSIZE)]
+    return source.peek(tarfile.BLOCKSIZE)[: tarfile.BLOCKSIZE]
+
+
+def walk_tar(
+    source: Window | io.BufferedReader,
+) -> Iterator[tuple[tarfile.TarInfo, Window | io.BufferedReader | None]]:
+    """A window stays usable; a stream only until the next entry is asked for."""
+    head, stream = head_of(source), cast(IO[bytes], source)
+    for magic, decompress in _DECOMPRESSORS.items():
+        if head.startswith(magic):
+            stream = decompress(source)
+    window = stream if isinstance(stream, Window) else None
+    with tarfile.open(
+        fileobj=stream,
+        mode="r:" if window else "r|",
+        tarinfo=_Header,
+        encoding="utf-8",
+        errors="backslashreplace",
+        bufsize=1 << 16,
+    ) as archive:
+        for _ in range(MOST_MEMBERS):
+            if (entry := archive.next()) is None:
+                return
+            archive.members.clear()  # type: ignore[attr-defined]
+            if entry.size < 0 or max(len(entry.name), len(entry.linkname)) > _LONGEST_PATH:
+                raise tarfile.ReadError("an entry has an impossible size or name")
+            if not entry.isfile():
+                yield entry, None
+            elif window and not entry.issparse():
+                if entry.offset_data + entry.size > window.size:
+                    raise tarfile.ReadError(f"it ends within {entry.name}")
+                yield entry, Window(window.data, window.start + entry.offset_data, entry.size)
+            else:
+                yield entry, cast(io.BufferedReader, archive.extractfile(entry))
+        raise tarfile.ReadError(f"it has {MOST_MEMBERS:,} entries or more")
+
+
+def read_layer(source: Window | io.BufferedReader) -> list[Member]:
+    return [_member(entry, content) for entry, content in walk_tar(source)]
+
+
+def _member(entry: tarfile.TarInfo, content: Window | io.BufferedReader | None) -> Member:
+    if ".." in entry.name.split("/"):
+        return Member(entry.name, "outside")
+    if isinstance(content, Window):
+        return from_buffer(entry.name, content.data, content.start, content.size)
+    if content is not None:
+        return from_stream(entry.name, content, entry.size)
+    if entry.issym() or entry.islnk():
+        return Member(entry.name, "symlink" if entry.issym() else "hardlink", entry.linkname)
+    return Member(entry.name, "dir" if entry.isdir() else "file")

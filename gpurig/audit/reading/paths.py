@@ -1,0 +1,107 @@
+"""Reads a folder, a wheel or one library."""
+
+import errno
+import os
+import re
+import stat
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpurig.audit.model import Binary, Member
+from gpurig.audit.reading import elf
+from gpurig.audit.reading.content import from_buffer, from_stream, mapped
+from gpurig.audit.reading.layers import DAMAGE
+from gpurig.audit.tree import Subject, Tree
+from gpurig.findings import BadInput
+
+_LIBRARY_NAME = re.compile(r"\.so(?:\.[0-9.]+)?$")
+# zipfile raises the last two for encryption and unknown methods, and OSError for bad offsets.
+_BAD_WHEEL = (*DAMAGE, zipfile.BadZipFile, OSError, RuntimeError, NotImplementedError)
+
+
+def read_path(path: Path) -> Subject:
+    """Files keep their real paths, except in an unpacked system, whose root becomes /."""
+    tree, real = Tree(), Path(os.path.realpath(path))
+    if not (real.is_dir() or real.is_file()):
+        raise BadInput.of("path-missing", f"There is no file or folder at {path}.", "Check --path.")
+    is_system = (real / "etc/os-release").is_symlink() or any(
+        (real / "etc" / name).is_file() for name in ("os-release", "ld.so.conf")
+    )
+    for member in _folder(real, is_system) if real.is_dir() else _single(real):
+        tree.add(member)
+    return Subject(tree, is_system)
+
+
+def _single(path: Path) -> Iterator[Member]:
+    with path.open("rb") as file:
+        head = file.read(len(elf.MAGIC))
+    if head == elf.MAGIC:
+        yield _file(path, _text(path))
+    elif path.suffix == ".whl" or head == b"PK\x03\x04":
+        yield from _wheel(path)
+    elif _LIBRARY_NAME.search(path.name):
+        yield _damaged(_text(path), "it does not start as an ELF file does")
+    else:
+        problem = f"{path} is not a folder, a wheel or an ELF file."
+        raise BadInput.of("bad-flag", problem, "For an image's archive, use --image.")
+
+
+def _folder(root: Path, is_system: bool) -> Iterator[Member]:
+    pending, device = [root], root.stat().st_dev
+    first_names: dict[tuple[int, int], str] = {}
+    while pending:
+        for path in sorted(pending.pop().iterdir()):
+            name, status = _text(path.relative_to(root) if is_system else path), path.lstat()
+            identity = (status.st_dev, status.st_ino)
+            if stat.S_ISLNK(status.st_mode):
+                yield Member(name, "symlink", _text(path.readlink()))
+            elif not os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0)):
+                yield Member(name, "unreadable")
+            elif stat.S_ISDIR(status.st_mode):
+                # A running system's other mounts are /proc, /sys and data.
+                pending += [path] if status.st_dev == device or not is_system else []
+            elif not stat.S_ISREG(status.st_mode):
+                continue
+            elif path.suffix == ".whl" and not is_system:
+                yield from _wheel(path)
+            elif status.st_nlink > 1 and first_names.setdefault(identity, name) != name:
+                yield Member(name, "hardlink", first_names[identity])
+            else:
+                yield _file(path, name)
+
+
+def _file(path: Path, name: str) -> Member:
+    with path.open("rb") as file, mapped(file) as data:
+        return from_buffer(name, data, 0, len(data))
+
+
+def _wheel(path: Path) -> list[Member]:
+    """Its files lie under its own path, as Python names those of a zip."""
+    members, taken = [], 0
+    with path.open("rb") as file:
+        try:
+            wheel, size = zipfile.ZipFile(file), path.stat().st_size
+            for entry in wheel.infolist():
+                # Entries that share their bytes would multiply the work without limit.
+                if (taken := taken + entry.compress_size) > size:
+                    raise zipfile.BadZipFile("its entries overlap")
+                if ".." in entry.filename.split("/"):
+                    members.append(Member(entry.filename, "outside"))
+                elif not entry.is_dir():
+                    with wheel.open(entry) as content:
+                        name = f"{_text(path)}/{entry.filename}"
+                        members.append(from_stream(name, content, entry.file_size))
+        except _BAD_WHEEL as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
+            return [_damaged(_text(path), f"it cannot be unzipped ({error})")]
+    return members
+
+
+def _damaged(name: str, reason: str) -> Member:
+    return Member(name, "file", binary=Binary(0, damage=reason))
+
+
+def _text(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,124 @@
+"""A file system in memory. Links and `..` are followed within it, as in a container."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpurig.audit.model import Binary, Member
+
+_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+_MOST_LINKS = 40  # As in Linux.
+_PLAIN = Member("", "file")
+Folder = dict[str, "Folder | Member"]
+
+
+class Tree:
+    def __init__(self) -> None:
+        self._root: Folder = {}
+        # Names that climb out of their archive, and files that this user may not read.
+        self.left_out: list[Member] = []
+
+    def add_layer(self, members: Sequence[Member]) -> None:
+        # A whiteout hides only what lower layers hold, wherever it stands in its own.
+        for member in members:
+            if _WHITEOUT in member.path and member.kind != "outside":
+                self._hide(member.path)
+        for member in members:
+            self.add(member)
+
+    def add(self, member: Member) -> None:
+        parent, name = posixpath.split(member.path.rstrip("/"))
+        if member.kind in ("outside", "unreadable"):
+            self.left_out.append(member)
+            return
+        if name in ("", ".") or name.startswith(_WHITEOUT):
+            return
+        folder = self._walk(parent, create=True)[1]
+        if not isinstance(folder, dict):
+            return
+        if member.kind == "dir":
+            if not isinstance(folder.get(name), dict):
+                folder[name] = {}
+        elif member.kind == "hardlink":
+            if isinstance(linked := self._entry(member.text), Member):
+                folder[name] = linked
+        else:
+            folder[name] = member if member.binary or member.text else _PLAIN
+
+    def binary(self, path: str) -> tuple[str, Binary] | None:
+        """With its real path."""
+        real, node = self._walk(path)
+        return (real, node.binary) if isinstance(node, Member) and node.binary else None
+
+    def folder(self, path: str) -> str | None:
+        """Its real path."""
+        real, node = self._walk(path)
+        return real if isinstance(node, dict) else None
+
+    def names(self, path: str) -> list[str]:
+        node = self._walk(path)[1]
+        return sorted(node) if isinstance(node, dict) else []
+
+    def text(self, path: str) -> str:
+        node = self._walk(path)[1]
+        return node.text if isinstance(node, Member) else ""
+
+    def binaries(self) -> Iterator[tuple[str, Binary]]:
+        pending = [("", self._root)]
+        while pending:
+            path, folder = pending.pop()
+            for name, node in folder.items():
+                if isinstance(node, dict):
+                    pending.append((f"{path}/{name}", node))
+                elif node.binary:
+                    yield f"{path}/{name}", node.binary
+
+    def _hide(self, path: str) -> None:
+        parent, name = posixpath.split(path)
+        if name.startswith(_WHITEOUT) and isinstance(folder := self._walk(parent)[1], dict):
+            if name == _OPAQUE:
+                folder.clear()
+            folder.pop(name.removeprefix(_WHITEOUT), None)
+
+    def _entry(self, path: str) -> Folder | Member | None:
+        """A link itself, rather than what it points to."""
+        parent, name = posixpath.split(path)
+        folder = self._walk(parent)[1]
+        return folder.get(name) if isinstance(folder, dict) else None
+
+    def _walk(self, path: str, create: bool = False) -> tuple[str, Folder | Member | None]:
+        names: list[str] = []
+        nodes: list[Folder | Member] = [self._root]
+        pending, links = path.split("/")[::-1], 0
+        while pending:
+            name, folder = pending.pop(), nodes[-1]
+            if not isinstance(folder, dict) or links > _MOST_LINKS:
+                return path, None
+            if name == "..":
+                del names[-1:], nodes[max(1, len(nodes) - 1) :]
+            elif name not in ("", "."):
+                node = folder.setdefault(name, {}) if create else folder.get(name)
+                if node is None:
+                    return path, None
+                if isinstance(node, Member) and node.kind == "symlink":
+                    links += 1
+                    pending += node.text.split("/")[::-1]
+                    if node.text.startswith("/"):
+                        del names[:], nodes[1:]
+                else:
+                    names.append(name)
+                    nodes.append(node)
+        return "/" + "/".join(names), nodes[-1]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The thing audited."""
+
+    tree: Tree
+    # False for a wheel or folder, which gets its libc and more from wherever it is installed.
+    is_whole_system: bool
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # What the image starts, as its configuration names it.
+    program: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
