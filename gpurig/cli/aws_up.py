@@ -1,0 +1,163 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from invoke import Context, task
+
+from gpurig.cli import aws_output, flags
+from gpurig.cli.output import Result, reported
+from gpurig.findings import Finding
+
+if TYPE_CHECKING:
+    from gpurig.cloud.account import Account
+    from gpurig.cloud.request import Request
+    from gpurig.workflows.aws_launching import Handover
+    from gpurig.workflows.aws_planning import Plan
+
+
+@task(
+    auto_shortflags=False,
+    iterable=["ssh_from"],
+    help={
+        "spec": flags.SPEC,
+        "type": "The instance type. Default: the first on offer that suits the spec's gpus.",
+        "name": "One instance goes by each name. Default: after the spec.",
+        "region": aws_output.REGION,
+        "profile": aws_output.PROFILE,
+        "hours": "It stops itself this long after it starts. Default: 8. 0 is never.",
+        "spot": "Use Spot. It terminates, with its disk, where another would stop.",
+        "system": "debian-12 (the default), debian-13, ubuntu-22.04 or ubuntu-24.04.",
+        "ami": "Boot this AMI, and not the publisher's newest.",
+        "user": "The user who logs in. Default: admin on Debian, ubuntu on Ubuntu.",
+        "disk": "The disk's size in GiB. Default: from the layers.",
+        "ssh_from": "Open SSH to this address or CIDR. Default: your address. Can be repeated.",
+        "subnet": "Use this subnet, and not the default VPC's.",
+        "public_ip": "Ask for a public address in a --subnet that gives none by itself.",
+        "security_group": "Use this security group as it is.",
+        "key": "Log in with this private key. Default: a new one.",
+        "key_name": "Use this EC2 key pair, whose private half is --key.",
+        "driver": "Install the NVIDIA driver. On by default.",
+        "verify": "Run the verify suite with --require-gpu. On by default.",
+        "keep": "After a failure or Ctrl-C, keep what was made.",
+        "dry_run": aws_output.DRY_RUN,
+        "json": flags.JSON,
+    },
+)
+def aws_up(
+    context: Context,
+    spec: str | None = None,
+    type: str | None = None,
+    name: str | None = None,
+    region: str | None = None,
+    profile: str | None = None,
+    hours: str | None = None,
+    spot: bool = False,
+    system: str | None = None,
+    ami: str | None = None,
+    user: str | None = None,
+    disk: str | None = None,
+    ssh_from: list[str] | None = None,
+    subnet: str | None = None,
+    public_ip: bool = False,
+    security_group: str | None = None,
+    key: str | None = None,
+    key_name: str | None = None,
+    driver: bool = True,
+    verify: bool = True,
+    keep: bool = False,
+    dry_run: bool = False,
+    json: bool = False,
+) -> None:
+    """Launch an EC2 GPU instance, provision it with a spec, and verify it."""
+    with reported(json) as result:
+        from gpurig.cli.progress import TerminalProgress
+        from gpurig.cloud.account import connect
+        from gpurig.cloud.errors import translated
+        from gpurig.cloud.images import named_system
+        from gpurig.cloud.instance_types import named_type
+        from gpurig.cloud.request import Request, read_disk, read_hours, read_ranges, read_text
+        from gpurig.workflows.aws_inventory import default_name
+        from gpurig.workflows.aws_launching import bring_up
+        from gpurig.workflows.aws_planning import check_offline, make_plan
+        from gpurig.workflows.project import open_project
+
+        project = open_project(spec)
+        request = Request(
+            name=read_text("name", name) or default_name(project.spec_path),
+            type=None if type is None else named_type(type),
+            hours=read_hours(hours),
+            spot=spot,
+            system=None if system is None else named_system(system),
+            ami=read_text("ami", ami),
+            user=read_text("user", user),
+            disk_gib=read_disk(disk),
+            subnet=read_text("subnet", subnet),
+            public_ip=public_ip,
+            security_group=read_text("security-group", security_group),
+            ssh_from=read_ranges(ssh_from or []),
+            key_name=read_text("key-name", key_name),
+            key=None if key is None else Path(key).expanduser().absolute(),
+            keep=keep,
+            driver=driver,
+            verify=verify,
+        )
+        check_offline(project, request)
+        result.findings += project.findings
+        if "0.0.0.0/0" in request.ssh_from:
+            problem, remedy = "SSH is open to the whole internet.", "Give --ssh-from less."
+            result.findings.append(Finding("aws-ssh-open", "warning", problem, remedy))
+        with translated():
+            account = connect(region, profile)
+            if dry_run or context.config.run.dry:
+                _add_plan(result, make_plan(project, request, account), request, account)
+            else:
+                handover = bring_up(project, request, account, TerminalProgress())
+                _add_handover(result, handover, account)
+
+
+def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Account") -> None:
+    from gpurig.workflows.aws_planning import NewInstance, ending_in_words
+
+    fields: dict[str, object] = {"name": request.name, "region": account.region, "id": None}
+    fields |= {"type": plan.type.name, "spot": plan.spot, "hours": plan.hours}
+    if isinstance(plan, NewInstance):
+        zones = [it.zone for it in plan.subnets]
+        size = f"{request.disk_gib} GiB" if request.disk_gib else "sized from the layers"
+        sources = ", ".join(request.ssh_from) or "this machine's address"
+        fields |= {"ami": plan.ami.id, "ami_name": plan.ami.name, "zones": zones}
+        result.lines += [
+            f"Would launch {plan.type} as {request.name}, and provision it.",
+            f"  zone: the first with room of {', '.join(zones)}",
+            f"  AMI:  {plan.ami.name} ({plan.ami.id})",
+            f"  disk: encrypted, {size}",
+            f"  SSH:  as {plan.user}, with {request.key or 'a new key'}, "
+            + (f"through {group}" if (group := request.security_group) else f"from {sources}"),
+        ]
+    else:
+        fields |= {"id": plan.instance.id, "ami": plan.instance.ami}
+        result.lines.append(
+            f"Would launch nothing, and provision {request.name} again: it is {plan.instance.id}, "
+            f"a {plan.type}, now {plan.instance.state}."
+        )
+    result.lines.append(ending_in_words(plan.hours, plan.spot))
+    result.fields["plan"] = fields
+
+
+def _add_handover(result: Result, handover: "Handover", account: "Account") -> None:
+    from gpurig.workflows.aws_planning import ending_in_words
+
+    launch, login, report = handover.launch, handover.login, handover.host.report
+    instance = login.instance
+    if report:
+        result.add_report(report)
+    else:
+        result.lines.append("Not verified.")
+    result.findings += [it for it in handover.host.findings if it not in result.findings]
+    result.fields |= {"instance": aws_output.launch_json(launch, account.region)}
+    result.fields |= {"ssh": login.command, "host": login.host, "key": str(login.key)}
+    when = f" That is at {at.astimezone():%H:%M %Z on %d %b}." if (at := instance.stops_at) else ""
+    result.lines += [
+        f"{launch.name} is ready: {instance.id}, a {instance.type} in {instance.zone}.",
+        ending_in_words(instance.hours or 0, instance.spot) + when,
+        f"Log in:  {login.command}",
+        f"Remove:  {account.command('aws-down', launch.name)}",
+    ]

@@ -1,0 +1,1 @@
+"""Launches, finds and removes EC2 instances."""
