@@ -40,9 +40,9 @@ def lint(context: Context) -> None:
     _run(context, "ruff", "check")
     _run(context, "ruff", "format", "--check")
     _run(context, "mypy")
-    for folder in sorted(Path(__file__).parent.glob("ansible/*/")):
-        if sources := sorted(map(str, folder.glob("*.py"))):
-            _run(context, "mypy", *sources)
+    # Apart, since a module and its action plugin share a name.
+    for folder in sorted({path.parent for path in Path(__file__).parent.glob("ansible/**/*.py")}):
+        _run(context, "mypy", *map(str, folder.glob("*.py")))
     _run(context, "lint-imports")
     _run(context, "ansible-lint", "--quiet", "--project-dir", "ansible", "ansible")
 

@@ -2,6 +2,7 @@
 - name: Find each host's home folder
   hosts: all
   gather_facts: false
+  roles: [plugins]
   tasks:
     - name: Survey the host
       gpurig_survey:

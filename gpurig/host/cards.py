@@ -39,7 +39,9 @@ def _row(stack: Stack, name: str) -> dict[str, Any]:
 
 def driver_findings(stack: Stack, name: str, system: str) -> list[Finding]:
     """What preflight would say of a bare host with this card and system, such as debian-12."""
-    judge = runpy.run_path(str(shipped.ANSIBLE / "filter_plugins/gpurig_driver.py"))["judge_gpus"]
+    judge = runpy.run_path(str(shipped.ANSIBLE / "roles/plugins/filter_plugins/gpurig_driver.py"))[
+        "judge_gpus"
+    ]
     data = yaml.safe_load((shipped.ANSIBLE / "roles/preflight/vars/main.yml").read_text())
     offers = data["preflight_systems"].get(system, {}).get("drivers", [])
     wants = {"gpu": name, "driver": True, "offers": offers, "secure_boot": False}

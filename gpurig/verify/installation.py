@@ -47,7 +47,7 @@ def entered(target: Target, prefix: str | None) -> Iterator[tuple[Target, Instal
         prefix = target.run(["sh", "-c", 'echo "${HOME%/}"']).stdout.strip() + prefix[1:]
     layout = Layout(prefix) if prefix else IMAGE_LAYOUT
     parent, name = posixpath.split(layout.prefix)
-    path = f"{parent}/.{name}.gpurig/manifest.json"
+    path = f"{parent}/.{name}.provision/manifest.json"
     read = target.run(["cat", path])
     if read.returncode != 0:
         if not layout.is_default:

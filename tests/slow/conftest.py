@@ -8,6 +8,12 @@ from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
 from gpurig.store.store import Store
 from gpurig.workflows.project import open_project
+from tests.integration.conftest import (  # noqa: F401
+    locked_tiny_project,
+    tiny_env,
+    tiny_mirrors,
+    tiny_project,
+)
 from tests.support.running import gpurig
 
 

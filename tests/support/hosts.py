@@ -79,10 +79,10 @@ class Host:
         return subprocess.run([*ssh, command], capture_output=True, text=True, check=True).stdout
 
     def snapshot(self):
-        """Changes when any file does, but for the traces of a login."""
+        """Changes when any file does, but for the traces of a login and of sudo."""
         return self.run(
-            r"find / -xdev \( -path /tmp -o -path /run -o -path /var/log -o -name .ansible \) "
-            r"-prune -o ! -type d -printf '%p %s %T@\n' | sort"
+            r"find / -xdev \( -path /tmp -o -path /run -o -path /var/log -o -name .ansible "
+            r"-o -name .sudo_as_admin_successful \) -prune -o ! -type d -printf '%p %s %T@\n' | sort"
         )
 
 

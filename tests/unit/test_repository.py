@@ -19,3 +19,4 @@ def test_workflows_pass_actionlint():
 def test_scripts_pass_shellcheck():
     assert_clean(tool("shellcheck"), "bootstrap", ".ci/run", "dotfiles/bashrc")
     assert_clean(tool("shellcheck"), "--shell=sh", *CHECKOUT.glob("gpurig/**/*.sh"))
+    assert_clean(tool("shellcheck"), "--shell=sh", *CHECKOUT.glob("ansible/**/*.sh"))

@@ -10,7 +10,7 @@ SHELLS = {
     "non-login": "bash -c %s",
     "login": "bash -lc %s",
     # As after `su -` or over SSH: none of the image's ENV is inherited.
-    "fresh-login": "env -i bash -lc %s",
+    "fresh-login": 'env -i HOME="$HOME" bash -lc %s',
 }
 # With a prefix of its own, an environment is in a shell only once it is activated.
 EACH_SHELL = [

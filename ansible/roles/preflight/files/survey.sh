@@ -62,7 +62,7 @@ fi
 record=/var/lib/gpurig/apt/wanted$(echo "$prefix" | tr / -)
 if [ -r "$record" ]; then each recorded <"$record"; fi
 
-state_of() { echo "$(dirname "$1")/.$(basename "$1").gpurig"; }
+state_of() { echo "$(dirname "$1")/.$(basename "$1").provision"; }
 nearest() { if [ -e "$1" ]; then echo "$1"; else nearest "$(dirname "$1")"; fi; }
 disk() {
     staged=$(du -sk "$(state_of "$2")/next" 2>/dev/null | cut -f1)

@@ -68,4 +68,4 @@ preflight_system: "{{ preflight_systems[preflight_found.system[0]] | default({'d
 preflight_environment: "{{ gpurig_environments[preflight_found.prefix[0]] }}"
 preflight_has_root: "{{ 'root' in preflight_found or preflight_sudo is success }}"
 preflight_become: "{{ preflight_found.uid[0] != '0' }}"
-preflight_own_python: "{{ preflight_host.prefix | dirname }}/.{{ preflight_host.prefix | basename }}.gpurig/python"
+preflight_own_python: "{{ preflight_host.prefix | dirname }}/.{{ preflight_host.prefix | basename }}.provision/python"

@@ -106,7 +106,7 @@ def _step(given: dict[str, Any], only_look: bool) -> dict[str, Any]:
         manifest = (state / ("manifest.json" if step == "plan" else "next.json")).read_text()
     environment = Environment(manifest)
     if only_look:
-        return environment.plan(only_look)
+        return dict(environment.plan(only_look))
     state.mkdir(parents=True, exist_ok=True)
     with (state / "lock").open("w") as turn:
         # A killed run's last step may still be at work.

@@ -63,13 +63,13 @@ class Environment:
         }
         current = installed == self._manifest and len(held) == len(self._files)
         if only_look:
-            absent = (it for path, it in self._files.items() if path not in held)
+            absent = [it for path, it in self._files.items() if path not in held]
         elif current:
             self.discard()
-            absent = (it for it in ())
+            absent = []
         else:
             self._stage(held)
-            absent = (it for path, it in self._files.items() if not self._is_staged(path))
+            absent = [it for path, it in self._files.items() if not self._is_staged(path)]
         lacking = {it.layer for it in absent if it.kind == "file"}
         return {"current": current, "lacking": [self._layers[n]["name"] for n in sorted(lacking)]}
 
@@ -189,4 +189,4 @@ def _matches(path: str, wanted: Wanted, checked_at_ns: int) -> bool:
     if (status.st_mode, status.st_size) != (stat.S_IFREG | wanted.mode, wanted.size):
         return False
     untouched = status.st_ctime_ns < checked_at_ns and status.st_mtime == STAMP
-    return untouched or sha256_of(path) == wanted.content
+    return bool(untouched or sha256_of(path) == wanted.content)

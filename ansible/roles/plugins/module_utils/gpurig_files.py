@@ -17,7 +17,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 def state_folder(tree: str) -> str:
     """Beside the tree, so that it is on the same file system and the tree stays the image's."""
     parent, name = os.path.split(tree)
-    return f"{parent}/.{name}.gpurig"
+    return f"{parent}/.{name}.provision"
 
 
 def stamp(path: str) -> None:

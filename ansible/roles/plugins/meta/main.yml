@@ -1,0 +1,2 @@
+# It has no tasks, only the modules and filters that the other roles share.
+dependencies: []
