@@ -61,7 +61,13 @@ def check(
             from gpurig.spec.locate import locate_spec
 
             path = locate_spec(spec)
-            stack = load_spec(path).stack
+            loaded = load_spec(path)
+            if loaded.requirements:
+                from gpurig.spec.torch_lines import with_requirements
+
+                loaded, requirements = with_requirements(loaded, path.parent)
+                result.findings += requirements.findings
+            stack = loaded.stack
             result.lines.append(f"Spec: {path}")
         stack = judging.settled(with_flags(stack, gpu or (), versions))
         result.findings += judging.check(stack)

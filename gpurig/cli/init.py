@@ -11,6 +11,7 @@ from gpurig.cli.output import reported
     iterable=["gpu"],
     help={
         "gpu": f"{flags.GPU} Default: this machine's.",
+        "from_": "Infer it from this project's folder, requirements.txt or environment.yml.",
         "cuda": "Stay within this release, as in 10 or 10.1.",
         "driver": f"{flags.DRIVER} Default: any, or without --gpu this machine's.",
         "output": "Where to write it; - is standard output. Default: gpurig.yaml.",
@@ -24,12 +25,19 @@ def init(
     driver: str | None = None,
     output: str = "gpurig.yaml",
     json: bool = False,
+    from_: str | None = None,
 ) -> None:
-    """Write a spec with the newest stack that works on some cards."""
+    """Write a spec with the newest stack that works on some cards, or for an old project."""
     with reported(json) as result:
         from gpurig.workflows.initialising import draft_spec, save_new
 
-        draft = draft_spec(gpu or [], cuda, driver)
+        if from_ is None:
+            draft = draft_spec(gpu or [], cuda, driver)
+        else:
+            from gpurig.workflows.importing.drafting import draft_from
+
+            given, target = Path(from_).expanduser(), Path(output).expanduser()
+            draft = draft_from(given, gpu or [], cuda, driver, target)
         result.findings += draft.findings
         result.fields |= {"spec": None, "text": draft.text}
         if output == "-":

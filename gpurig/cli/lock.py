@@ -35,5 +35,7 @@ def lock(
         if context.config.run.dry:
             result.lines.append(f"Would bring {project.lock_path} up to date.")
             return
-        result.add_changes(update_lock(project, Store(progress), machine, upgrade).changes)
+        locked = update_lock(project, Store(progress), machine, upgrade)
+        result.findings += locked.findings
+        result.add_changes(locked.changes)
         result.lines.append(f"{project.lock_path} is up to date.")

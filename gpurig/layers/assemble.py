@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from gpurig.image.engine import LABEL
 from gpurig.image.oci import Image, digest_of, make_image, memory_layer, timestamp
+from gpurig.layers.account import account_entries
 from gpurig.layers.build import build_layers
-from gpurig.layers.environment import environment
+from gpurig.layers.environment import IMAGE_LAYOUT, PROJECT, environment
 from gpurig.layers.plan import plan_layers
 from gpurig.layers.settings import settings_entries
 from gpurig.lock.file import lock_bytes
@@ -20,20 +21,39 @@ _DESCRIBED_WHEELS = {"torch": "PyTorch", "apache-tvm": "TVM"}
 def assemble_image(
     lock: Lock, dotfiles: Sequence[Dotfile], store: Store, sandbox: Callable[[], Sandbox]
 ) -> Image:
-    layers = build_layers(plan_layers(lock), lock, store, sandbox)
+    plans = plan_layers(lock)
+    layers = build_layers(plans, lock, store, sandbox)
+    if user := lock.spec.get("user"):
+        kinds = list(zip((plan.kind for plan in plans), layers, strict=True))
+        system = [layer for kind, layer in kinds if kind in ("os", "apt")]
+        project = [layer for kind, layer in kinds if kind == "files"]
+        layers.append(memory_layer("user", account_entries(str(user), system, project, dotfiles)))
     lock_digest = digest_of(lock_bytes(lock))
     layers.append(memory_layer("settings", settings_entries(lock, dotfiles)))
     settings = {
-        "Env": [f"{name}={value}" for name, value in environment(lock).items()],
+        "Env": [f"{name}={value}" for name, value in _variables(lock).items()],
         "Cmd": ["bash"],
         "Labels": _labels(lock, lock_digest),
+        **({"User": user} if user else {}),
+        **({"WorkingDir": PROJECT} if lock.files else {}),
     }
     return make_image(layers, settings, created=max(lock.debian.dates.values()))
 
 
+def _variables(lock: Lock) -> dict[str, str]:
+    """A base's own stay, and its folders follow ours in the search paths."""
+    ours = environment(lock)
+    theirs = dict(pair.partition("=")[::2] for pair in (lock.base.env if lock.base else ()))
+    for name in IMAGE_LAYOUT.search_paths.keys() & theirs.keys():
+        ours[name] = ":".join(
+            dict.fromkeys(filter(None, f"{ours[name]}:{theirs[name]}".split(":")))
+        )
+    return theirs | ours
+
+
 def _labels(lock: Lock, lock_digest: str) -> dict[str, str]:
     """Nothing here may depend on the spec's file name, the tag or the day."""
-    parts = ["Debian 12", f"CUDA {lock.cuda}", f"Python {lock.python}"]
+    parts = [str(lock.spec.get("base", "Debian 12")), f"CUDA {lock.cuda}", f"Python {lock.python}"]
     for name, title in _DESCRIBED_WHEELS.items():
         if wheel := lock.wheel(name):
             parts.append(f"{title} {wheel.version}")

@@ -1,49 +1,70 @@
 """Builds the planned layers that the cache lacks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from gpurig.image.base_image import stored_layer
 from gpurig.image.entries import Entry
 from gpurig.image.oci import Layer
 from gpurig.image.unpack import unpack
 from gpurig.layers.cache import cached_layer, save_layer
 from gpurig.layers.compiler import compiler_entries
-from gpurig.layers.conda import python_entries
+from gpurig.layers.conda import install_packages, prefix_entries, python_entries
 from gpurig.layers.cuda import cuda_entries, library_entries
-from gpurig.layers.debian import apt_entries, os_entries
+from gpurig.layers.debian import apt_entries, base_apt_entries, os_entries
 from gpurig.layers.debian_toolkit import debian_toolkit_entries
-from gpurig.layers.environment import PREFIX
+from gpurig.layers.environment import BUILD_TOOLS, PREFIX
+from gpurig.layers.from_source import Workbench
 from gpurig.layers.nvidia_installer import installer_entries
+from gpurig.layers.own_code import built_wheel, project_entries, stage_step
 from gpurig.layers.plan import LayerPlan
-from gpurig.layers.wheels import wheel_entries
+from gpurig.layers.wheels import WheelFile, compiled_entries, wheel_entries
 from gpurig.lock.addresses import addresses
-from gpurig.lock.model import CondaPackage, Deb, Lock, Package, Wheel
+from gpurig.lock.model import Archive, CondaPackage, Deb, Lock, LockedStep, Package, Source, Wheel
+from gpurig.lock.wheel_contents import files_of
 from gpurig.sandbox.base import Sandbox
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 
 _PackageT = TypeVar("_PackageT", bound=Package)
+_Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
+_SANDBOXED = ("installer", "os", "apt", "step")
 
 
 def build_layers(
     plans: Sequence[LayerPlan], lock: Lock, store: Store, sandbox: Callable[[], Sandbox]
 ) -> list[Layer]:
-    """The plans must include those that they need."""
-    layers = {plan.name: found for plan in plans if (found := cached_layer(plan.name, plan.key))}
-    missing = [plan for plan in plans if plan.name not in layers]
-    store.ensure([p for plan in missing for p in plan.files], partial(addresses, lock))
+    """Whatever a missing one needs is built too."""
+    layers: dict[str, Layer] = {}
+    missing: dict[str, LayerPlan] = {}
+
+    def look_for(plan: LayerPlan) -> None:
+        if plan.key in layers or plan.key in missing:
+            return
+        if found := cached_layer(plan.name, plan.key):
+            layers[plan.key] = found
+            return
+        for needed in plan.needs:
+            look_for(needed)
+        missing[plan.key] = plan
+
+    for plan in plans:
+        look_for(plan)
+    store.ensure(
+        [it for plan in missing.values() for it in plan.own_files], partial(addresses, lock)
+    )
     with scratch() as shared:
         builder = _Builder(lock, store, sandbox, shared)
-        # The OS first, since NVIDIA's installer runs on it, though its layer lies lower.
-        for plan in sorted(missing, key=lambda plan: plan.kind != "os"):
-            store.progress.say(f"Building layer {plan.name}")
-            with builder.entries(plan, [layers[needed.name] for needed in plan.needs]) as entries:
-                layers[plan.name] = save_layer(plan.name, plan.key, entries)
-    return [layers[plan.name] for plan in plans]
+        for plan in missing.values():
+            if plan.key not in layers:
+                needs = [layers[needed.key] for needed in plan.needs]
+                layers |= builder.built(plan, needs, list(missing.values()))
+    # Two plans with one key can differ in name.
+    return [replace(layers[plan.key], name=plan.name) for plan in plans]
 
 
 @dataclass(frozen=True)
@@ -53,36 +74,91 @@ class _Builder:
     sandbox: Callable[[], Sandbox]
     shared: Path
 
-    @contextmanager
-    def entries(self, plan: LayerPlan, needs: Sequence[Layer]) -> Iterator[Iterable[Entry]]:
+    def built(
+        self, plan: LayerPlan, needs: Sequence[Layer], missing: Sequence[LayerPlan]
+    ) -> dict[str, Layer]:
+        if plan.from_base:
+            base, number = plan.from_base
+            return {plan.key: stored_layer(self.store.path(base), plan.name, base.layers[number])}
+        if plan.kind == "source":
+            return self._wheels([it for it in missing if it.bench == plan.bench], needs)
+        self.store.progress.say(f"Building layer {plan.name}")
+        with ExitStack() as held:
+            work = held.enter_context(scratch())
+            make = self._in_the_sandbox if plan.kind in _SANDBOXED else self._assembled
+            made = make(plan, needs, work)
+            entries = held.enter_context(made) if isinstance(made, AbstractContextManager) else made
+            return {plan.key: save_layer(plan.name, plan.key, entries)}
+
+    def _wheels(self, plans: Sequence[LayerPlan], needs: Sequence[Layer]) -> dict[str, Layer]:
+        """Sources with the same build needs share one sandbox, which takes seconds to set up."""
+        keys = {_of_type(Source, plan)[0]: plan.key for plan in plans}
+        self.store.progress.say(f"Building {', '.join(it.name for it in keys)} from source")
+        wheels = self._bench(plans[0], needs).wheels(list(keys), self.lock.pypi.as_of)
+        return {keys[it]: save_layer(it.name, keys[it], [wheel]) for it, wheel in wheels}
+
+    def _bench(self, plan: LayerPlan, needs: Sequence[Layer]) -> Workbench:
+        return Workbench(needs, dict(plan.variables), self.store, self.sandbox())
+
+    def _assembled(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
         python, store, layout = self.lock.python, self.store, plan.layout
-        with scratch() as work:
-            match plan.kind:
-                case "cuda":
-                    yield cuda_entries(_of_type(CondaPackage, plan), self.lock.cuda, store, work)
-                case "installer":
-                    assert plan.installer
-                    tools, sandbox = _of_type(Deb, plan), self.sandbox()
-                    with installer_entries(plan.installer, tools, needs[0], store, sandbox) as made:
-                        yield made
-                case "debian-toolkit":
-                    yield debian_toolkit_entries(_of_type(Deb, plan), self.lock.cuda, store, work)
-                case "library":
-                    yield library_entries(plan.name, _of_type(CondaPackage, plan), store, work)
-                case "compiler":
-                    yield compiler_entries(_of_type(CondaPackage, plan), store, work, layout)
-                case "python":
-                    yield python_entries(_of_type(CondaPackage, plan), python, store, work, layout)
-                case "wheels":
-                    wheels, interpreter = _of_type(Wheel, plan), self._interpreter(needs[0])
-                    yield wheel_entries(wheels, python, interpreter, store, work, layout)
-                case "os":
-                    with os_entries(_of_type(Deb, plan), store, self.sandbox(), work) as entries:
-                        yield entries
-                case "apt":
-                    debs, (base, *cuda) = _of_type(Deb, plan), needs
-                    with apt_entries(debs, base, cuda, store, self.sandbox()) as entries:
-                        yield entries
+        conda = _of_type(CondaPackage, plan)
+        match plan.kind:
+            case "cuda":
+                return cuda_entries(conda, self.lock.cuda, store, work)
+            case "debian-toolkit":
+                return debian_toolkit_entries(_of_type(Deb, plan), self.lock.cuda, store, work)
+            case "library":
+                return library_entries(plan.name, conda, store, work)
+            case "compiler":
+                return compiler_entries(conda, store, work, layout)
+            case "tools":
+                staged = install_packages(conda, layout.moved(BUILD_TOOLS), store, work)
+                return prefix_entries(staged, BUILD_TOOLS)
+            case "python":
+                return python_entries(conda, python, store, work, layout)
+            case "files":
+                return project_entries(_of_type(Archive, plan)[0], store)
+        wheels = self._wheel_files(plan, needs, work)
+        return wheel_entries(wheels, python, self._interpreter(needs[0]), work, layout)
+
+    def _wheel_files(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> list[WheelFile]:
+        if plan.kind == "built-wheels":
+            return [
+                built_wheel(source, built, self.lock.python, self.store, work, plan.layout)
+                for source, built in zip(_of_type(Source, plan), needs[1:], strict=True)
+            ]
+        wheels = []
+        for wheel in _of_type(Wheel, plan):
+            lost = files_of([it for loser, it in plan.yields if loser == wheel.name], self.store)
+            wheels.append(WheelFile(wheel.file, self.store.path(wheel), frozenset(lost)))
+        return wheels
+
+    def _in_the_sandbox(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
+        debs, store = _of_type(Deb, plan), self.store
+        if plan.installer:
+            return installer_entries(plan.installer, debs, needs[0], store, self.sandbox())
+        if plan.step:
+            return self._step(plan, plan.step, needs, work)
+        if plan.kind == "os":
+            return os_entries(debs, store, self.sandbox(), work)
+        if plan.needs[0].from_base:
+            return base_apt_entries(debs, needs, store, self.sandbox(), work)
+        return apt_entries(debs, needs[0], needs[1:], store, self.sandbox())
+
+    @contextmanager
+    def _step(
+        self, plan: LayerPlan, step: LockedStep, needs: Sequence[Layer], work: Path
+    ) -> Iterator[Iterable[Entry]]:
+        python = next(it for it, of in zip(needs, plan.needs, strict=True) if of.kind == "python")
+        version, interpreter = self.lock.python, self._interpreter(python)
+        with self._bench(plan, needs).step_run(step) as output:
+            wheels = stage_step(step.name, output, work)
+            (work / "files").mkdir(exist_ok=True)
+            yield [
+                *compiled_entries(work / "files", version, interpreter, plan.layout),
+                *wheel_entries(wheels, version, interpreter, work, plan.layout),
+            ]
 
     def _interpreter(self, python_layer: Layer) -> Path:
         root = self.shared / "python"

@@ -10,9 +10,11 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import IO, cast
 
+from debian.deb822 import Deb822
 from debian.debfile import DebFile
 
 from gpurig.findings import ToolFailed
+from gpurig.image.base_image import merged_entries, text_of
 from gpurig.image.entries import Entry, directory, file, open_tar, opener, read_tar, symlink
 from gpurig.image.oci import Layer
 from gpurig.image.tars import WHITEOUT, tar_chunks, write_tar
@@ -69,6 +71,24 @@ def apt_entries(
     job = Job(base, _SCRIPTS / "install_extra.sh", inputs)
     with _files_after(job, sandbox) as after, base.entries() as before:
         yield changed_entries(before, after)
+
+
+@contextmanager
+def base_apt_entries(
+    debs: Sequence[Deb], base: Sequence[Layer], store: Store, sandbox: Sandbox, work: Path
+) -> Iterator[list[Entry]]:
+    """On the user's own Debian 12. A package that it has stays at its version."""
+    with merged_entries(base) as files:
+        records = Deb822.iter_paragraphs(
+            text_of(files.get("var/lib/dpkg/status")), use_apt_pkg=False
+        )
+        installed = {it["Package"] for it in records if it["Status"].endswith(" installed")}
+        path = work / "root.tar"
+        root = Layer("base", write_tar(files.values(), path), path.stat().st_size, opener(path))
+        inputs = deb_inputs([deb for deb in debs if deb.name not in installed], store)
+        with _files_after(Job(root, _SCRIPTS / "install_extra.sh", inputs), sandbox) as after:
+            before = (it for it in files.values() if not _VOLATILE.fullmatch(it.path))
+            yield changed_entries(before, after)
 
 
 def changed_entries(before: Iterable[Entry], after: Iterable[Entry]) -> list[Entry]:

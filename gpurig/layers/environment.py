@@ -1,14 +1,19 @@
 """The one list of environment variables, and where things lie in an image."""
 
+import re
 import shlex
 from dataclasses import dataclass
 
+from gpurig.compat.cards import capability
 from gpurig.compat.tables import numbers, series
+from gpurig.compat.toolkits import toolkit
 from gpurig.lock.model import Lock
 from gpurig.spec.model import IMAGE_PREFIX
 
 PREFIX = IMAGE_PREFIX
 COMPILER = f"{PREFIX}/compiler"
+PROJECT = f"{PREFIX}/project"
+BUILD_TOOLS = f"{PREFIX}/build-tools"  # Only while a step runs.
 CUDA_HOME = "/usr/local/cuda"
 CUDA_LIBRARIES = f"{CUDA_HOME}/lib64"
 STUBS = f"{CUDA_LIBRARIES}/stubs"
@@ -20,6 +25,7 @@ TVM_JIT_SWITCH = "TVM_FFI_DISABLE_TORCH_C_DLPACK"
 # never be here: a program would load one in place of the driver.
 _MOUNTED_DRIVER = ("/usr/local/nvidia/lib", "/usr/local/nvidia/lib64")
 LOADER_PATHS = (*_MOUNTED_DRIVER, CUDA_LIBRARIES)
+_PLACE = re.compile(r"\$(?:(PREFIX|PROJECT|CUDA_HOME)\b|\{(PREFIX|PROJECT|CUDA_HOME)\})")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -64,9 +70,55 @@ def site_packages(python: str) -> str:
 
 
 def environment(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> dict[str, str]:
-    variables = {name: ":".join(folders) for name, folders in layout.search_paths.items()}
+    variables = {name: ":".join(folders) for name, folders in search_paths(lock, layout).items()}
     variables["PATH"] += f":{_SYSTEM_PATH}"
     return variables | plain_variables(lock, layout)
+
+
+def search_paths(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> dict[str, tuple[str, ...]]:
+    """The layout's, after the folders that the spec's `env` gives each."""
+    own = _own_variables(lock, layout)
+    return {
+        name: (*filter(None, own.get(name, "").split(":")), *folders)
+        for name, folders in layout.search_paths.items()
+    }
+
+
+def _own_variables(lock: Lock, layout: Layout) -> dict[str, str]:
+    """A variable's mention of itself, as in PATH=bin:$PATH, stands for nothing."""
+    places = {"PREFIX": layout.prefix, "PROJECT": layout.moved(PROJECT)}
+    places["CUDA_HOME"] = layout.cuda_home
+    variables = {}
+    for name, _, value in (pair.partition("=") for pair in lock.listed("env")):
+        parts = (part for part in value.split(":") if part not in (f"${name}", f"${{{name}}}"))
+        variables[name] = _PLACE.sub(lambda it: places[it[1] or it[2]], ":".join(parts))
+    return variables
+
+
+def build_variables(lock: Lock, layout: Layout, with_nvcc: bool) -> dict[str, str]:
+    """For a package's build. The spec's `env` is left out, or each edit would rebuild them all."""
+    variables = environment(lock.model_copy(update={"spec": {}}), layout)
+    variables |= {"PREFIX": layout.prefix, "LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables |= {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    if not with_nvcc or not (known := toolkit(lock.cuda)):
+        return variables
+    # The sandbox has no card that a build could ask.
+    cards = {min(capability(card), known.highest_sm) for card in lock.gpus} or {known.highest_sm}
+    return variables | {
+        "FORCE_CUDA": "1",
+        "TORCH_CUDA_ARCH_LIST": ";".join(f"{sm // 10}.{sm % 10}" for sm in sorted(cards)),
+        "CUDAARCHS": ";".join(map(str, sorted(cards))),
+    }
+
+
+def step_variables(lock: Lock, layout: Layout) -> dict[str, str]:
+    tools = layout.moved(BUILD_TOOLS)
+    variables = build_variables(lock, layout, lock.compiler is not None)
+    variables |= {"CMAKE_PREFIX_PATH": f"{layout.prefix}:{tools}", "TOOLS": tools}
+    # pip reads this one the wrong way round: 0 turns isolation off, which would need a network.
+    variables |= {"PIP_NO_BUILD_ISOLATION": "0"} | environment(lock, layout)
+    variables["PATH"] = variables["PATH"].replace(_SYSTEM_PATH, f"{tools}/bin:{_SYSTEM_PATH}")
+    return variables
 
 
 def login_script(lock: Lock) -> str:
@@ -74,10 +126,11 @@ def login_script(lock: Lock) -> str:
     lines = ["# Written by gpurig."]
     for name, value in plain_variables(lock).items():
         lines.append(f'[ -n "${{{name}+set}}" ] || export {name}={shlex.quote(value)}')
-    for name, folders in IMAGE_LAYOUT.search_paths.items():
-        ours = ":".join(folders)
+    for name, folders in search_paths(lock).items():
+        ours = re.sub(r'[$`"\\]', r"\\\g<0>", ":".join(folders))
+        pattern = shlex.quote(":".join(folders))
         prepend = f'export {name}="{ours}${{{name}:+:${name}}}"'
-        lines.append(f'case ":${{{name}-}}:" in *:{ours}:*) ;; *) {prepend} ;; esac')
+        lines.append(f'case ":${{{name}-}}:" in *:{pattern}:*) ;; *) {prepend} ;; esac')
     return "\n".join(lines) + "\n"
 
 
@@ -86,6 +139,7 @@ def plain_variables(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> dict[str, str]
     # From CUDA 11 on, a program runs on every driver of the same major version.
     major = numbers(lock.cuda)[0]
     lowest_cuda = series(lock.cuda) if major < 11 else f"{major}.0"
+    own = _own_variables(lock, layout)
     return {
         "CUDA_HOME": layout.cuda_home,
         "CUDA_PATH": layout.cuda_home,
@@ -96,4 +150,5 @@ def plain_variables(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> dict[str, str]
         "LANG": "C.UTF-8",
         # Otherwise each import of TVM tries to compile an add-on for torch, fails, and warns.
         TVM_JIT_SWITCH: "1",
+        **{name: it for name, it in own.items() if name not in layout.search_paths},
     }

@@ -1,70 +1,135 @@
 """Which packages share a layer. It follows from the lock alone."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Literal
 
-from gpurig.layers.cache import layer_key
-from gpurig.layers.environment import IMAGE_LAYOUT, Layout
-from gpurig.lock.model import Installer, Lock, Package, Wheel
-from gpurig.store.store import Pinned
+from gpurig.layers.environment import IMAGE_LAYOUT, Layout, build_variables, step_variables
+from gpurig.layers.layer_plan import Kind
+from gpurig.layers.layer_plan import LayerPlan as LayerPlan
+from gpurig.lock.model import Lock, LockedStep, PythonPackages, Source, Wheel
 
 BIG_WHEEL_BYTES = 8_000_000
 # Docker allows about 125 layers, and images built FROM this one need some.
 MOST_BIG_WHEELS = 40
-
-Kind = Literal[
-    "cuda", "installer", "debian-toolkit", "library", "compiler", "python", "wheels", "os", "apt"
-]
-
-
-@dataclass(frozen=True)
-class LayerPlan:
-    name: str
-    kind: Kind
-    packages: tuple[Package, ...]
-    # Other layers whose contents shape this one.
-    needs: tuple["LayerPlan", ...] = ()
-    installer: Installer | None = None
-    layout: Layout = IMAGE_LAYOUT
-
-    @property
-    def key(self) -> str:
-        pins = [(package.name, package.version, package.sha256) for package in self.packages]
-        installer = self.installer and self.installer.model_dump(exclude={"size"})
-        needs = [needed.key for needed in self.needs]
-        return layer_key(self.kind, pins, needs, installer, self.layout.prefix)
-
-    @property
-    def files(self) -> list[Pinned]:
-        return [*self.packages, *([self.installer.pinned] if self.installer else [])]
+# With one of these under apt, sources are built with Debian's compiler and its -dev packages.
+_DEBIANS_COMPILERS = {"gcc", "g++", "build-essential"}
 
 
 def os_plan(lock: Lock) -> LayerPlan:
-    return LayerPlan("os", "os", lock.debian.base)
+    return LayerPlan("os", "os", lock.debian.base, is_scaffold=lock.base is not None)
 
 
 def plan_layers(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> list[LayerPlan]:
     """From the bottom up: the big and stable first, so that a small change moves few bytes."""
-    cuda = _cuda_plan(lock)
-    libraries = [
-        plan for name in ("cudnn", "nccl") if (plan := _conda_plan(lock, name, "library")).packages
-    ]
-    placed = partial(LayerPlan, layout=layout)
-    compiler = [placed("compiler", "compiler", lock.compiler.packages)] if lock.compiler else []
-    python = replace(_conda_plan(lock, "python", "python"), layout=layout)
-    big = _big_wheels(lock)
-    small = tuple(wheel for wheel in lock.pypi.wheels if wheel not in big)
-    return [
-        cuda,
-        *libraries,
-        *compiler,
-        python,
-        *(placed(f"wheel-{wheel.name}", "wheels", (wheel,), (python,)) for wheel in big),
-        os_plan(lock),
-        LayerPlan("apt", "apt", lock.debian.extra, (os_plan(lock), cuda, *libraries)),
-        placed("small-wheels", "wheels", small, (python,)),
-    ]
+    return Planner(lock, layout).layers()
+
+
+class Planner:
+    def __init__(self, lock: Lock, layout: Layout = IMAGE_LAYOUT) -> None:
+        self._lock, self._layout = lock, layout
+        self._placed = partial(LayerPlan, layout=layout)
+        self._os = os_plan(lock)
+        libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
+        self._cuda = [_cuda_plan(lock), *(plan for plan in libraries if plan.packages)]
+        self._python = replace(_conda_plan(lock, "python", "python"), layout=layout)
+        apt = LayerPlan("apt", "apt", lock.debian.extra, (self._os, *self._cuda))
+        self._apt = replace(apt, is_scaffold=self._os.is_scaffold)
+        self._compiler = [
+            self._placed("compiler", "compiler", it.packages, is_scaffold=not lock.compiler)
+            for it in filter(None, [lock.compiler or lock.build_compiler])
+        ]
+
+    def layers(self) -> list[LayerPlan]:
+        lock = self._lock
+        *big, small = self._wheels(lock.pypi.wheels)
+        # The project's own code changes most often, so no step is built on it.
+        own = [it for it in lock.pypi.sources if it.editable is not None]
+        built = self._built("built-wheels", [it for it in lock.pypi.sources if it not in own])
+        layers = [*self._cuda, *self._compiler, self._python, *big, self._os, self._apt, small]
+        layers += built
+        for step in lock.steps:
+            layers.append(self._step(step, layers))
+        layers += self._built("editable", own)
+        layers += [LayerPlan("project", "files", (lock.files,))] if lock.files else []
+        return [*self._base(), *(plan for plan in layers if not plan.is_scaffold)]
+
+    def source(self, source: Source) -> LayerPlan:
+        """A scaffold that holds the wheel which is built from it."""
+        needs = [self._os]
+        debians = _DEBIANS_COMPILERS & {it.partition("=")[0] for it in self._lock.debian.requests}
+        uses_nvcc = source.compiles == "cuda" and self._lock.compiler is not None
+        needs += [self._apt] if source.compiles and debians else []
+        needs += self._cuda if uses_nvcc else []
+        needs += self._compiler if uses_nvcc or (source.compiles and not debians) else []
+        needs += [self._python, *self._for_building(source.build)]
+        variables = tuple(build_variables(self._lock, self._layout, uses_nvcc).items())
+        packages = (source.model_copy(update={"editable": None}),)
+        name = f"source-{source.name}"
+        return self._placed(
+            name, "source", packages, tuple(needs), is_scaffold=True, variables=variables
+        )
+
+    def _wheels(self, wheels: Sequence[Wheel]) -> list[LayerPlan]:
+        """The small ones' comes last."""
+        big = [wheel for wheel in wheels if wheel.size >= BIG_WHEEL_BYTES]
+        big = sorted(big, key=lambda w: (w.name != "torch", -w.size, w.name))[:MOST_BIG_WHEELS]
+        groups = {f"wheel-{wheel.name}": [wheel] for wheel in big}
+        groups["small-wheels"] = [wheel for wheel in wheels if wheel not in big]
+        by_name = {wheel.name: wheel for wheel in wheels}
+        return [
+            self._placed(
+                name,
+                "wheels",
+                tuple(group),
+                (self._python,),
+                yields=tuple(
+                    (it.loser, by_name[it.winner])
+                    for it in self._lock.pypi.overlaps
+                    if it.winner in by_name and by_name.get(it.loser) in group
+                ),
+            )
+            for name, group in groups.items()
+        ]
+
+    def _built(self, name: str, sources: Sequence[Source]) -> list[LayerPlan]:
+        needs = (self._python, *map(self.source, sources))
+        return [self._placed(name, "built-wheels", tuple(sources), needs)] if sources else []
+
+    def _for_building(self, packages: PythonPackages) -> list[LayerPlan]:
+        plans = [*self._wheels(packages.wheels), *self._built("built-wheels", packages.sources)]
+        return [
+            replace(plan, name=f"build-{plan.name}", is_scaffold=True)
+            for plan in plans
+            if plan.packages
+        ]
+
+    def _step(self, step: LockedStep, below: Sequence[LayerPlan]) -> LayerPlan:
+        needs = [self._os, *(plan for plan in below if plan is not self._os)]
+        if step.conda:
+            needs.append(
+                self._placed("build-tools", "tools", step.conda.packages, is_scaffold=True)
+            )
+        return self._placed(
+            f"step-{step.name}",
+            "step",
+            (*filter(None, [step.source]), *step.debs),
+            (*needs, *self._for_building(step.python)),
+            variables=tuple(step_variables(self._lock, self._layout).items()),
+            step=step,
+        )
+
+    def _base(self) -> list[LayerPlan]:
+        base, debian = self._lock.base, self._lock.debian
+        if base is None:
+            return []
+        layers = [
+            LayerPlan(f"base-{number + 1}", "os", (), from_base=(base, number))
+            for number in range(len(base.layers))
+        ]
+        if not debian.extra:
+            return layers
+        return [*layers, LayerPlan("base-apt", "apt", debian.base + debian.extra, tuple(layers))]
 
 
 def _cuda_plan(lock: Lock) -> LayerPlan:
@@ -77,8 +142,3 @@ def _cuda_plan(lock: Lock) -> LayerPlan:
 
 def _conda_plan(lock: Lock, name: str, kind: Kind) -> LayerPlan:
     return LayerPlan(name, kind, tuple(it for it in lock.conda.packages if it.layer == name))
-
-
-def _big_wheels(lock: Lock) -> list[Wheel]:
-    big = [wheel for wheel in lock.pypi.wheels if wheel.size >= BIG_WHEEL_BYTES]
-    return sorted(big, key=lambda w: (w.name != "torch", -w.size, w.name))[:MOST_BIG_WHEELS]

@@ -6,7 +6,12 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 import rattler
-from rattler.exceptions import GatewayError, InvalidChannelError, SolverError
+from rattler.exceptions import (
+    GatewayError,
+    InvalidChannelError,
+    InvalidMatchSpecError,
+    SolverError,
+)
 
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.lock.mirrors import conda_channel
@@ -23,10 +28,32 @@ _SYSTEM = {"__glibc": "2.28", "__linux": "4.4", "__unix": "0"}
 _DRIVER_STUB_REQUEST = f"{DRIVER_STUB} 12.0.*"
 
 
-def solve_conda(requests: tuple[str, ...], keep: Sequence[CondaPackage]) -> CondaLock:
-    with _failures_explained(requests):
-        records = asyncio.run(_solve(requests, {package.sha256 for package in keep}))
+def solve_conda(
+    requests: tuple[str, ...], keep: Sequence[CondaPackage], limits: Sequence[str] = ()
+) -> CondaLock:
+    with _failures_explained([*requests, *limits]):
+        records = asyncio.run(_solve([*requests, *limits], {package.sha256 for package in keep}))
     return _conda_lock(requests, map(_package, records))
+
+
+def versions_as_of(requests: Sequence[str], day: str) -> list[str]:
+    """Limits to the releases of that day. Their later builds suit today's Python and libraries."""
+    limits = []
+    for request in requests:
+        with _failures_explained([request]):
+            offered = asyncio.run(_offered([request], recursive=False))
+        old = [it for it in offered if not it.timestamp or it.timestamp.date().isoformat() <= day]
+        if newest := max(old, key=lambda record: record.version, default=None):
+            limits.append(f"{newest.name.normalized} <={newest.version}")
+    return limits
+
+
+def depends_on_python(names: Sequence[str]) -> dict[str, bool]:
+    """For each of them that the channel has."""
+    with _failures_explained(names):
+        offered = asyncio.run(_offered(names, recursive=False)) if names else []
+    newest = {it.name.normalized: it for it in sorted(offered, key=lambda record: record.version)}
+    return {name: any(it.split()[0] == "python" for it in r.depends) for name, r in newest.items()}
 
 
 def with_driver_stub(solved: CondaLock, keep: Sequence[CondaPackage]) -> CondaLock:
@@ -55,9 +82,9 @@ def _conda_lock(requests: tuple[str, ...], packages: Iterable[CondaPackage]) -> 
 def _failures_explained(requests: Sequence[str]) -> Iterator[None]:
     try:
         yield
-    except SolverError as error:
+    except (SolverError, InvalidMatchSpecError) as error:
         problem = f"{CHANNEL} cannot supply {', '.join(requests)}:\n{str(error).strip()}"
-        remedy = "Change cuda, python, cudnn or nccl in the spec."
+        remedy = "Change cuda, python, cudnn, nccl or conda in the spec."
         raise BadInput.of("unsolvable", problem, remedy) from None
     except (GatewayError, InvalidChannelError) as error:
         problem = redact(f"Could not read the index of {conda_channel(CHANNEL)}: {error}")

@@ -1,15 +1,22 @@
 """Brings a lock up to date with its spec, running only the solvers whose requests changed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from gpurig.lock.conda import solve_conda, with_driver_stub
+from gpurig.findings import BadInput
+from gpurig.lock.conda import solve_conda, versions_as_of, with_driver_stub
+from gpurig.lock.conda_contents import python_packages
 from gpurig.lock.debian import RunOnBase, solve_debian, suites_for
 from gpurig.lock.installer import pin_installer
-from gpurig.lock.model import FORMAT, CondaLock, DebianLock, Lock
-from gpurig.lock.pypi import solve_pypi
+from gpurig.lock.model import FORMAT, Archive, CondaLock, DebianLock, Lock, PypiLock, Source
+from gpurig.lock.own import Own, digest
+from gpurig.lock.python_lock import lock_python, uv_for
+from gpurig.lock.python_solver import Description, PythonSolver
+from gpurig.lock.steps import lock_step
 from gpurig.lock.wants import compiler_requests, conda_requests, pypi_requests
 from gpurig.spec.model import Spec
+from gpurig.spec.requirements import Requirements
 from gpurig.store.store import Store
 
 _NEEDS_DEBS: dict[str, Literal["debian", "runfile"]] = {"debian": "debian", "runfile": "runfile"}
@@ -22,46 +29,138 @@ def relock(
     store: Store,
     run_on_base: RunOnBase,
     local_installer: Path | None = None,
+    own: Own | None = None,
 ) -> Lock:
+    """`own` is needed for requirements, steps, files, a base, and packages that have no wheel."""
     installer = pin_installer(spec, local_installer, earlier.installer if earlier else None)
-    conda = _conda(spec, earlier.conda if earlier else None, store)
-    compiler = _compiler(spec, earlier.compiler if earlier else None, store)
-
-    python = conda.package("python").version
-    pypi, requests = earlier.pypi if earlier else None, pypi_requests(spec)
-    if pypi is None or pypi.requests != requests or (earlier and earlier.python != python):
-        store.progress.say("Solving wheels")
-        pypi = solve_pypi(requests, python, pypi.wheels if pypi else (), store)
-
-    return Lock(
+    base = own.pin_base(earlier.base if earlier else None) if own else None
+    if base and spec.apt and not base.is_debian_12:
+        problem = f"apt takes packages from Debian 12, which {spec.base} is not."
+        remedy = "Install them in that image, and write `apt: none`. Or list them under conda."
+        raise BadInput.of("bad-base", problem, remedy)
+    lock = Lock(
         format=FORMAT,
         spec_sha256=spec.sha256,
         spec=spec.as_data(),
+        conda=_conda(spec, earlier.conda if earlier else None, store),
+        compiler=_compiler(spec, earlier, store) if spec.has_nvcc else None,
         debian=_debian(spec, earlier.debian if earlier else None, store, run_on_base),
-        conda=conda,
-        pypi=pypi,
+        pypi=PypiLock(requests=(), wheels=()),
         dotfiles=dotfiles,
-        compiler=compiler,
         installer=installer,
+        base=base,
+        files=own.pin_files() if own else None,
+        inputs=own.inputs if own else {},
     )
+    return _OnTop(own.settled if own else spec, lock, earlier, store, run_on_base, own).locked()
+
+
+class _OnTop:
+    """Locks what is built on the system and its Python: Python packages, and then the steps."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        lock: Lock,
+        earlier: Lock | None,
+        store: Store,
+        run_on_base: RunOnBase,
+        own: Own | None,
+    ) -> None:
+        self._spec, self._lock, self._earlier = spec, lock, earlier
+        self._store, self._run_on_base, self._own = store, run_on_base, own
+        # The point of another day is to move the pins.
+        same_day = earlier if earlier and earlier.pypi.as_of == spec.as_of else None
+        pins = same_day.pins() if same_day else ()
+        self._kept = [pin for _, pin in pins if isinstance(pin, Archive)]
+        self._pypi = same_day.pypi if same_day else None
+        self._found = own.requirements if own else Requirements()
+        uv = uv_for(spec, lock.python, self._found)
+        self._solver = PythonSolver(uv, store, self._describe, self._kept)
+
+    def locked(self) -> Lock:
+        self._set(pypi=self._python())
+        earlier = {step.name: step for step in self._earlier.steps} if self._earlier else {}
+        for step in self._spec.steps:
+            assert self._own
+            source = self._own.pin_step(step, self._kept)
+            known = (self._spec, self._lock, earlier.get(step.name))
+            new = lock_step(step, source, *known, self._solver, self._solve_debs)
+            self._set(steps=(*self._lock.steps, new))
+        sources = (it for _, it in self._lock.pins() if isinstance(it, Source))
+        if self._spec.steps or any(source.compiles for source in sources):
+            self._need_compiler()
+        else:
+            self._set(build_compiler=None)
+        return self._lock
+
+    def _set(self, **parts: object) -> None:
+        self._lock = self._lock.model_copy(update=parts)
+
+    def _python(self) -> PypiLock:
+        spec, own, lock, earlier = self._spec, self._own, self._lock, self._pypi
+        lines = [it for it in self._found.lines if it.is_direct and not it.is_constraint]
+        direct = [(line, own.pin_line(line, self._kept)) for line in lines] if own else []
+        conda = [it for it in lock.conda.packages if spec.conda and it.layer == "python"]
+        parts = [
+            lock.inputs.get("requirements"),
+            [pin.sha256 for _, pin in direct],
+            [package.sha256 for package in conda],
+            [step.name for step in spec.steps],
+            spec.tvm != spec.tvm_release,
+        ]
+        given = digest(*parts) if any(parts) else None
+        asked = (pypi_requests(spec), given, lock.python)
+        if (
+            earlier
+            and self._earlier
+            and (earlier.requests, earlier.given, self._earlier.python) == asked
+        ):
+            return earlier
+        self._store.progress.say("Solving wheels")
+        kept = earlier.installed.packages if earlier else ()
+        preferred = {it.name: it.version for it in kept if not it.origin}
+        from_conda = python_packages(conda, self._store)
+        solved = lock_python(
+            spec, lock.python, own, from_conda, self._solver, direct, preferred, self._store
+        )
+        return solved.model_copy(update={"given": given})
+
+    def _describe(self, sources: Sequence[Source]) -> Sequence[Description]:
+        assert self._own, "a package without a wheel needs a sandbox"
+        if any(source.compiles for source in sources):
+            self._need_compiler()
+        return self._own.describe(sources, self._lock)
+
+    def _need_compiler(self) -> None:
+        if not self._lock.compiler and not self._lock.build_compiler:
+            self._set(build_compiler=_compiler(self._spec, self._earlier, self._store))
+
+    def _solve_debs(self, requests: tuple[str, ...]) -> DebianLock:
+        self._store.progress.say("Solving a step's Debian packages")
+        updates, debian = self._spec.security_updates, self._lock.debian
+        return solve_debian(requests, updates, debian, self._store, self._run_on_base)
 
 
 def _conda(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock:
     requests, keep = conda_requests(spec), earlier.packages if earlier else ()
     had_toolkit = any(package.layer == "cuda" for package in keep)
-    if earlier and earlier.requests == requests and had_toolkit == spec.toolkit_is_condas:
+    day = spec.as_of if spec.conda else None
+    asked = (requests, day, spec.toolkit_is_condas)
+    if earlier and (earlier.requests, earlier.as_of, had_toolkit) == asked:
         return earlier
     store.progress.say("Solving conda packages")
-    solved = solve_conda(requests, keep)
+    solved = solve_conda(requests, keep, versions_as_of(spec.conda, day) if day else ())
     if spec.toolkit_is_condas:
-        return with_driver_stub(solved, keep)
+        return with_driver_stub(solved, keep).model_copy(update={"as_of": day})
     # conda's toolkit was asked for only so that cuDNN and NCCL fit it.
     rest = tuple(package for package in solved.packages if package.layer != "cuda")
-    return CondaLock(requests=requests, packages=rest)
+    return CondaLock(requests=requests, packages=rest, as_of=day)
 
 
-def _compiler(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock | None:
+def _compiler(spec: Spec, lock: Lock | None, store: Store) -> CondaLock | None:
     requests = compiler_requests(spec)
+    earlier = lock.compiler or lock.build_compiler if lock else None
     if not requests:
         return None
     if earlier and earlier.requests == requests:

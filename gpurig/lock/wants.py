@@ -1,6 +1,6 @@
 """What each solver is asked for, given a spec."""
 
-from gpurig.compat.releases import needs_numpy_1
+from gpurig.compat.releases import Version, needs_numpy_1, tagged
 from gpurig.compat.tables import numbers, series
 from gpurig.compat.toolkits import toolkit
 from gpurig.lock.model import DEBIAN_TOOLKIT, DRIVER_STUB, TOOLKIT, TOOLKIT_VERSION
@@ -33,7 +33,7 @@ def conda_requests(spec: Spec) -> tuple[str, ...]:
         for name, version in (("cudnn", spec.cudnn), ("nccl", spec.nccl))
         if version
     ]
-    return (*_toolkit_requests(spec), f"python {spec.python}.*", *additions)
+    return (*_toolkit_requests(spec), f"python {spec.python}.*", *additions, *spec.conda)
 
 
 def _toolkit_requests(spec: Spec) -> list[str]:
@@ -52,7 +52,7 @@ def _toolkit_requests(spec: Spec) -> list[str]:
 def compiler_requests(spec: Spec) -> tuple[str, ...]:
     """The last gcc that nvcc accepts, with C headers of its own time."""
     known = toolkit(spec.cuda)
-    if not spec.has_nvcc or known is None:
+    if known is None:
         return ()
     glibc = "2.17" if numbers(spec.cuda) < (12,) else "2.28"
     return (f"gxx_impl_linux-64 {known.last_gcc}.*", f"sysroot_linux-64 {glibc}.*")
@@ -60,10 +60,10 @@ def compiler_requests(spec: Spec) -> tuple[str, ...]:
 
 def pypi_requests(spec: Spec) -> tuple[str, ...]:
     requests = ["pip", "setuptools", "wheel", *spec.pip]
-    if spec.tvm:
-        requests.append(f"apache-tvm{_match(spec.tvm, allow_post=True)}")
+    if spec.tvm_release:
+        requests.append(f"apache-tvm{_match(spec.tvm_release, allow_post=True)}")
     if spec.torch:
-        requests += _torch_requests(spec, spec.torch)
+        requests += _torch_requests(spec, Version.of(spec.torch).release)
     return tuple(sorted(set(requests)))
 
 
@@ -73,10 +73,15 @@ def _torch_requests(spec: Spec, torch: str) -> list[str]:
         spec.stack.torchvision_release,
         spec.torchvision,
     )
-    requests = [f"torch{_match(known.version if known else torch)}"]
+    cuda = Version.of(str(spec.torch)).cuda
+
+    def build(release: str) -> str:
+        return f"=={tagged(release, cuda)}" if cuda else _match(release)
+
+    requests = [f"torch{build(known.version if known else torch)}"]
     if torchvision != NONE:
         paired = pair.version if pair else torchvision
-        requests.append(f"torchvision{_match(paired) if paired else ''}")
+        requests.append(f"torchvision{build(paired) if paired else ''}")
     if needs_numpy_1(torch):
         # Old torch declares neither limit. It was built for NumPy 1's binary interface, and its
         # cpp_extension imports a part of pkg_resources that setuptools 70 dropped.

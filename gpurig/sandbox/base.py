@@ -33,6 +33,10 @@ class Job:
     script: Path
     inputs: Mapping[str, Path | bytes]
     arguments: Sequence[str] = ()
+    above: Sequence[Layer] = ()  # Further layers, laid over the root.
+    # The one top-level folder whose files are wanted afterwards.
+    output: str | None = None
+    seconds: int = TIME_LIMIT_SECONDS
 
     def input_entries(self) -> list[Entry]:
         inputs = {**self.inputs, "script": self.script}
@@ -40,14 +44,14 @@ class Job:
 
     def command(self) -> list[str]:
         variables = [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
-        shell = ["timeout", str(TIME_LIMIT_SECONDS), "sh", f"/{INPUT_FOLDER}/script"]
+        shell = ["timeout", str(self.seconds), "sh", f"/{INPUT_FOLDER}/script"]
         return ["/usr/bin/env", "-i", *variables, *shell, *self.arguments]
 
 
 @dataclass(frozen=True)
 class Outcome:
     process: CompletedProcess[str]
-    # The whole file system afterwards.
+    # The job's output afterwards, or else the whole file system.
     files: Callable[[], Iterable[Entry]]
 
 

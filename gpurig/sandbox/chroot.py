@@ -27,9 +27,10 @@ class ChrootSandbox:
 
     @contextmanager
     def run(self, job: Job) -> Iterator[Outcome]:
-        with unpacked([job.root]) as root:
+        with unpacked([job.root, *job.above]) as root:
             unpack(job.input_entries(), root)
-            yield Outcome(run_in_chroot(root, job.command()), lambda: read_folder(root))
+            process, output = run_in_chroot(root, job.command()), job.output or ""
+            yield Outcome(process, lambda: read_folder(root / output, output))
 
 
 @contextmanager

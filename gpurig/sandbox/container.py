@@ -38,8 +38,9 @@ class ContainerSandbox:
             )
             # Copied in rather than lying below as a layer: on fuse-overlayfs, a lower file that
             # is replaced and then deleted comes back, and would end up in the image.
-            with job.root.open() as root:
-                container.put_archive("/", root)
+            for layer in (job.root, *job.above):
+                with layer.open() as content:
+                    container.put_archive("/", content)
             container.put_archive("/", tar_chunks(job.input_entries()))
             container.start()
             status = container.wait()["StatusCode"]
@@ -49,7 +50,8 @@ class ContainerSandbox:
             def files() -> Iterator[Entry]:
                 exported = cleanup.enter_context(scratch()) / "root.tar"
                 with exported.open("wb") as output:
-                    output.writelines(cast(Iterator[bytes], container.export()))
+                    tar = container.get_archive(job.output)[0] if job.output else container.export()
+                    output.writelines(cast(Iterator[bytes], tar))
                 return read_tar(cleanup.enter_context(open_tar(exported)))
 
             yield Outcome(CompletedProcess(job.command(), status, stdout, stderr), files)

@@ -1,5 +1,7 @@
 """The text of a new spec."""
 
+from collections.abc import Sequence
+
 from gpurig.compat.candidates import driver_range
 from gpurig.compat.releases import needs_numpy_1
 from gpurig.compat.rules.tvm import wheel_launches_on
@@ -27,6 +29,11 @@ def commented_spec(stack: Stack) -> str:
         where = "" if wheel_launches_on(str(stack.cuda)) else "; on this CUDA it runs on the CPU"
         rows.append((f"tvm: {stack.tvm}", f"Relax, no Relay{where}; or none"))
     rows += [("apt: [git, vim]", "Debian 12 packages"), ("pip: []", "as in [scipy, onnx==1.16.2]")]
-    lines = [f"{key:<{_COMMENT_COLUMN}} # {comment}" if comment else key for key, comment in rows]
+    return commented(rows)
+
+
+def commented(rows: Sequence[tuple[str, str]]) -> str:
+    spaced = ((key, " ".join(comment.split())) for key, comment in rows)
+    lines = [f"{key:<{_COMMENT_COLUMN}} # {comment}" if comment else key for key, comment in spaced]
     heading = "# After an edit, `gpurig check` judges this file. `gpurig build-image` builds it."
     return "\n".join([heading, *lines]) + "\n"

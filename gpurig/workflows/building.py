@@ -1,10 +1,10 @@
 """Locks a spec, builds its image, delivers it and verifies it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpurig.findings import BadInput
+from gpurig.findings import BadInput, Finding
 from gpurig.image.archive import write_archive
 from gpurig.image.oci import Image, full_tag
 from gpurig.layers.assemble import assemble_image
@@ -20,6 +20,7 @@ from gpurig.workflows.dockerfile import require_agreement
 from gpurig.workflows.locking import Locked, record_installer, require_current_lock, update_lock
 from gpurig.workflows.machine import CHROOT, Machine
 from gpurig.workflows.outputs import require_writable
+from gpurig.workflows.own.parts import OwnParts
 from gpurig.workflows.project import Project, default_tag
 
 _EULA = "https://docs.nvidia.com/cuda/eula/"
@@ -44,6 +45,7 @@ class Built:
     archive: Path | None
     changes: list[Change]
     report: Report | None
+    findings: list[Finding] = field(default_factory=list)  # The lock's warnings.
 
 
 def build_image(project: Project, options: BuildOptions, progress: Progress) -> Built:
@@ -78,7 +80,7 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
         progress.say(f"Verifying {tag}")
         with container_target(engine, tag) if engine else chroot_target(image) as target:
             report = verify_target(target, options.junit)
-    return Built(tag, image, engine is not None, archive, locked.changes, report)
+    return Built(tag, image, engine is not None, archive, locked.changes, report, locked.findings)
 
 
 def build_root(
@@ -107,6 +109,10 @@ def ready_to_build(project: Project, locked: Locked, store: Store, machine: Mach
         locked = record_installer(project, locked, store)
     if locked.lock.installer and project.local_installer:
         store.local_files[locked.lock.installer.pinned.sha256] = project.local_installer
+    if project.is_on_disk:
+        own = OwnParts(project, store, machine)
+        with own.secrets_hidden():
+            own.restore(locked.lock)
     return locked
 
 

@@ -30,9 +30,7 @@ def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
     findings: list[Finding] = []
     if not asked.gpus:
         asked, findings = _for_this_machine(asked)
-    if unknown := [name for name in asked.gpus if card(name) is None]:
-        found = check(Stack(gpus=tuple(unknown)))
-        raise BadInput(*(replace(finding, severity="error") for finding in found))
+    require_known_cards(asked)
 
     stack = newest_stack(asked.gpus, asked.cuda, asked.driver)
     if stack is None:
@@ -42,6 +40,12 @@ def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
     parts = {"CUDA": stack.cuda, "Python": stack.python, "torch": stack.torch, "TVM": stack.tvm}
     summary = ", ".join(f"{name} {version}" for name, version in parts.items() if version)
     return Draft(commented_spec(stack), summary, findings + check(stack))
+
+
+def require_known_cards(asked: Stack) -> None:
+    if unknown := [name for name in asked.gpus if card(name) is None]:
+        found = check(Stack(gpus=tuple(unknown)))
+        raise BadInput(*(replace(finding, severity="error") for finding in found))
 
 
 def _for_this_machine(asked: Stack) -> tuple[Stack, list[Finding]]:

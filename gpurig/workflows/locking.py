@@ -7,11 +7,12 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from gpurig import shipped
-from gpurig.findings import BadInput
+from gpurig.findings import BadInput, Finding
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.lock.changes import Change, changes
 from gpurig.lock.file import lock_path, read_lock, write_lock
+from gpurig.lock.findings import lock_findings
 from gpurig.lock.installer import with_first_download
 from gpurig.lock.model import Installer, Lock
 from gpurig.lock.relock import relock
@@ -19,6 +20,8 @@ from gpurig.sandbox.base import Job
 from gpurig.store.cache import cache_folder, replacing
 from gpurig.store.store import Store
 from gpurig.workflows.machine import Machine
+from gpurig.workflows.own.local import local_inputs
+from gpurig.workflows.own.parts import OwnParts
 from gpurig.workflows.project import Project
 
 
@@ -26,6 +29,10 @@ from gpurig.workflows.project import Project
 class Locked:
     lock: Lock
     changes: list[Change]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return lock_findings(self.lock)
 
 
 def existing_lock(project: Project) -> Lock | None:
@@ -44,6 +51,9 @@ def why_stale(project: Project, lock: Lock | None) -> str | None:
         return f"{project.spec_path} differs from {project.lock_path} in {changed}"
     if lock.dotfiles != project.dotfile_pins:
         return f"The dotfiles of {project.spec_path} differ from those in {project.lock_path}"
+    inputs = local_inputs(project) if project.is_on_disk else lock.inputs
+    if changed_inputs := sorted(dict(inputs.items() ^ lock.inputs.items())):
+        return f"Since {project.lock_path} was written, these changed: {', '.join(changed_inputs)}"
     return None
 
 
@@ -80,9 +90,11 @@ def update_lock(project: Project, store: Store, machine: Machine, upgrade: bool 
         with machine.sandbox.run(Job(base, script, inputs, arguments)) as outcome:
             return outcome.process
 
-    new = relock(
-        project.spec, project.dotfile_pins, earlier, store, run_on_base, project.local_installer
-    )
+    own, installer = OwnParts(project, store, machine), project.local_installer
+    with own.secrets_hidden():
+        new = relock(
+            project.spec, project.dotfile_pins, earlier, store, run_on_base, installer, own
+        )
     write_lock(new, project.lock_path)
     moved = changes(old, new)
     if old is None:

@@ -1,7 +1,7 @@
 """A spec with everything that belongs to it, read and checked."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpurig import shipped
@@ -13,6 +13,8 @@ from gpurig.spec.dotfiles import Dotfile, read_dotfiles
 from gpurig.spec.load import load_with_ancestors, path_in_spec
 from gpurig.spec.locate import LOCAL_SPEC, locate_spec
 from gpurig.spec.model import Spec
+from gpurig.spec.requirements import Requirements
+from gpurig.spec.torch_lines import with_requirements
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class Project:
     dotfiles: list[Dotfile]
     findings: list[Finding]  # Warnings and notes.
     ancestors: tuple[Path, ...]  # The specs that it extends, the nearest first.
+    # Without the lines for torch, which `torch_spec` has taken in.
+    requirements: Requirements = field(default_factory=Requirements)
+    torch_spec: Spec | None = None
+
+    @property
+    def is_on_disk(self) -> bool:
+        """False for one that was made from a lock alone, as a bundle's is."""
+        return self.torch_spec is not None
 
     @property
     def local_installer(self) -> Path | None:
@@ -44,11 +54,13 @@ def open_project(name_or_path: str | None) -> Project:
     path = locate_spec(name_or_path)
     loaded = load_with_ancestors(path)
     spec = loaded.spec
-    findings = check(spec.stack)
+    torch_spec, requirements = with_requirements(spec, path.parent)
+    findings = [*check(torch_spec.stack), *requirements.findings]
     if has_errors(findings):
         raise Faulty(*findings)
     folder = path_in_spec(spec.dotfiles, path.parent) if spec.dotfiles else shipped.DOTFILES
-    return Project(path, spec, read_dotfiles(folder), [*findings, _licence(spec)], loaded.ancestors)
+    dotfiles, findings = read_dotfiles(folder), [*findings, _licence(spec)]
+    return Project(path, spec, dotfiles, findings, loaded.ancestors, requirements, torch_spec)
 
 
 def _licence(spec: Spec) -> Finding:

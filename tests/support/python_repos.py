@@ -6,6 +6,7 @@ import json
 import sys
 import tarfile
 import zipfile
+from urllib.parse import quote
 
 from gpurig.layers.placeholders import placeholder_library
 
@@ -29,7 +30,7 @@ def tar_bytes(files, compression=""):
     return buffer.getvalue()
 
 
-def add_wheel(index, name, version, requires=(), files=None, tag="py3-none-any"):
+def add_wheel(index, name, version, requires=(), files=None, tag="py3-none-any", day="2019-01-01"):
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -47,11 +48,25 @@ def add_wheel(index, name, version, requires=(), files=None, tag="py3-none-any")
     with zipfile.ZipFile(path, "w") as wheel:
         for member, content in files.items():
             wheel.writestr(zipfile.ZipInfo(member), content)
-    links = [
-        f'<a href="{it.name}#sha256={hashlib.sha256(it.read_bytes()).hexdigest()}">{it.name}</a>'
-        for it in sorted(folder.glob("*.whl"))
-    ]
-    (folder / "index.html").write_text("<!DOCTYPE html>" + "\n".join(links))
+    return _listed(path, day)
+
+
+def add_sdist(index, name, version, files, day="2019-01-01"):
+    top = f"{name.replace('-', '_')}-{version}"
+    (index / name).mkdir(parents=True, exist_ok=True)
+    path = index / name / f"{top}.tar.gz"
+    path.write_bytes(tar_bytes({f"{top}/{it}": content for it, content in files.items()}, "gz"))
+    return _listed(path, day)
+
+
+def _listed(path, day):
+    """With no `day`, as on an index that does not say when a file came."""
+    page = path.with_name("index.html")
+    lines = page.read_text().splitlines() if page.exists() else ["<!DOCTYPE html>"]
+    link = f'href="{quote(path.name)}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}"'
+    link += f' data-upload-time="{day}T12:00:00Z"' if day else ""
+    lines = [line for line in lines if f">{path.name}<" not in line]
+    page.write_text("\n".join([*lines, f"<a {link}>{path.name}</a>"]))
     return path
 
 

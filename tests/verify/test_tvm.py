@@ -43,3 +43,39 @@ def test_tvm_loads_its_cuda_runtime_and_compiles(python):
         stub=f"{STUBS}/libcuda.so",
     )
     assert kind == "cuda", f"TVM compiled a module of the kind {kind}"
+
+
+@pytest.mark.needs("own-tvm")
+def test_own_tvm_runs_what_it_offers(python):
+    """A build can lack the compiler, LLVM or Relay. Each part that it has must work."""
+    errors = python("""
+        import importlib.util, numpy, tvm
+        given = numpy.arange(8, dtype="float32")
+        array = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
+        enabled = (getattr(tvm, "runtime", None) or tvm.module).enabled
+
+        def error(found, expected):
+            found = found.numpy() if hasattr(found, "numpy") else found.asnumpy()
+            return float(abs(found - expected).max())
+
+        result = {"runtime": error(array(given), given)}
+        if enabled("llvm") and (hasattr(tvm, "compile") or hasattr(tvm, "build")):
+            te = importlib.import_module("tvm.te") if importlib.util.find_spec("tvm.te") else tvm
+            a = te.placeholder((8,), name="a")
+            b = te.compute((8,), lambda i: a[i] * 2 + 1, name="b")
+            if hasattr(te, "create_schedule"):
+                kernel = tvm.build(te.create_schedule(b.op), [a, b], "llvm")
+            else:
+                kernel = tvm.build(te.create_prim_func([a, b]), target="llvm")
+            found = array(given * 0)
+            kernel(array(given), found)
+            result["kernel"] = error(found, given * 2 + 1)
+        if importlib.util.find_spec("tvm.relay") and hasattr(tvm, "build"):
+            from tvm import relay
+            if enabled("llvm"):
+                x = relay.var("x", shape=(8,), dtype="float32")
+                run = relay.create_executor("graph").evaluate(relay.Function([x], x + x))
+                result["Relay"] = error(run(given), given * 2)
+    """)
+    wrong = [f"its {part} is off by {it}" for part, it in errors.items() if not it < 1e-4]
+    assert not wrong, f"TVM runs, but {', and '.join(wrong)}"

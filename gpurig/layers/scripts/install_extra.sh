@@ -9,6 +9,9 @@ if [ -d debs ]; then
         -o Dpkg::Use-Pty=false ./debs/*.deb
 fi
 
+# On a base of the user's, the toolkit is found through LD_LIBRARY_PATH alone.
+[ -f cuda.tar ] || exit 0
+
 # The real libraries lie in another layer. These placeholders have their names and sonames.
 cp loader.conf /etc/ld.so.conf.d/gpurig.conf
 tar -xf cuda.tar -C /

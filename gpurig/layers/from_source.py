@@ -1,0 +1,139 @@
+"""Runs build backends and the user's steps in the sandbox."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from gpurig.findings import Faulty, ToolFailed
+from gpurig.image.entries import Entry, file
+from gpurig.image.oci import Layer
+from gpurig.image.unpack import unpack
+from gpurig.layers.debian import deb_inputs, last_lines
+from gpurig.lock.model import Archive, Deb, LockedStep, Source
+from gpurig.lock.python_solver import Description, build_failure
+from gpurig.lock.source_archives import source_contents
+from gpurig.sandbox.base import Job, Sandbox
+from gpurig.store.cache import scratch
+from gpurig.store.store import Store
+
+BUILD_SECONDS = 12 * 3600
+_SCRIPTS = Path(__file__).parent / "scripts"
+_OUTPUT = "gpurig-output"
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """A sandbox with these layers and variables."""
+
+    layers: Sequence[Layer]
+    variables: Mapping[str, str]
+    store: Store
+    sandbox: Sandbox
+
+    def describe(self, sources: Sequence[Source]) -> list[Description]:
+        with self._hooks_run("describe", sources) as folders:
+            return [
+                Description(_text(it / "METADATA") or None, _lines(it / "wants"), _text(it / "log"))
+                for it in folders
+            ]
+
+    def wheels(
+        self, sources: Sequence[Source], as_of: str | None
+    ) -> Iterator[tuple[Source, Entry]]:
+        """Every one that builds comes first, so that it is kept though another fails."""
+        failures = []
+        with self._hooks_run("wheel", sources) as folders:
+            for source, folder in zip(sources, folders, strict=True):
+                if wheel := next(iter(wheels_in(folder)), None):
+                    yield source, file(wheel.name, wheel)
+                else:
+                    failures.append(build_failure(source, _text(folder / "log"), as_of))
+        if failures:
+            raise Faulty(*failures)
+
+    @contextmanager
+    def step_run(self, step: LockedStep) -> Iterator[Path]:
+        """Yields a folder with its `files` and its `wheels`."""
+        job = self._job(step.name, step.source) | {"run": step.run}
+        with self._run("step", [job], [step.source], step.debs) as (process, output):
+            if process.returncode != 0:
+                problem = f"The step {step.name} ended with status {process.returncode}:\n"
+                remedy = "It has no network: list what it needs under its apt, conda or pip."
+                raise Faulty.of("step-failed", problem + last_lines(process), remedy)
+            yield output / "0"
+
+    @contextmanager
+    def _hooks_run(self, task: str, sources: Sequence[Source]) -> Iterator[list[Path]]:
+        jobs = []
+        for source in sources:
+            said = source_contents(self.store.path(source), source.file, source.subdirectory)
+            folder = "-".join([source.sha256[:12], *(source.subdirectory or "").split("/")])
+            jobs.append(
+                self._job(folder.rstrip("-"), source)
+                | {"subdirectory": source.subdirectory or "."}
+                | {"backend": said.backend, "backend_path": said.backend_path}
+            )
+        with self._run(task, jobs, sources, ()) as (process, output):
+            if process.returncode != 0:
+                problem = f"The sandbox could not start a build:\n{last_lines(process)}"
+                raise ToolFailed.of("sandbox-failed", problem, "Mend the cause named above.")
+            yield [output / str(number) for number in range(len(sources))]
+
+    def _job(self, folder: str, source: Archive | None) -> dict[str, object]:
+        # setuptools_scm would ask git, and gpurig's tars hold no history.
+        tag = re.search(r"@v?([0-9]+(?:\.[0-9]+)+)$", source.origin or "") if source else None
+        is_checkout = source and source.origin and source.file.endswith(".tar")
+        version = {"SETUPTOOLS_SCM_PRETEND_VERSION": tag[1] if tag else "0.0.0"}
+        return {
+            "folder": folder,
+            "archive": source and f"sources/{source.sha256}",
+            "file": source and source.file,
+            "variables": version if is_checkout and not version.keys() & self.variables else {},
+        }
+
+    @contextmanager
+    def _run(
+        self,
+        task: str,
+        jobs: Sequence[Mapping[str, object]],
+        sources: Sequence[Archive | None],
+        debs: Sequence[Deb],
+    ) -> Iterator[tuple[CompletedProcess[str], Path]]:
+        cores = str(len(os.sched_getaffinity(0)))
+        variables = {"JOBS": cores, **self.variables}
+        exports = "".join(f"export {name}={shlex.quote(it)}\n" for name, it in variables.items())
+        inputs = deb_inputs(debs, self.store)
+        inputs |= {f"sources/{it.sha256}": self.store.path(it) for it in sources if it}
+        inputs |= {"builder.py": _SCRIPTS / "builder.py", "variables": exports.encode()}
+        inputs["job.json"] = json.dumps(jobs).encode()
+        root, *above = self.layers
+        script = _SCRIPTS / "start_builder.sh"
+        job = Job(root, script, inputs, [task], above, _OUTPUT, BUILD_SECONDS)
+        with scratch() as folder:
+            with self.sandbox.run(job) as outcome:
+                if outcome.process.returncode == 0:
+                    unpack(outcome.files(), folder / "root", keep_owners=False)
+            yield outcome.process, folder / "root" / _OUTPUT
+
+
+def wheels_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.whl") if _is_plain(path))
+
+
+def _is_plain(path: Path) -> bool:
+    """A link that a build left could point at any file of the builder's."""
+    return path.resolve() == path and path.is_file()
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if _is_plain(path) else ""
+
+
+def _lines(path: Path) -> tuple[str, ...]:
+    return tuple(_text(path).splitlines())

@@ -1,0 +1,193 @@
+"""Solves Python packages, and for each that has no wheel, what its build needs."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from gpurig.findings import BadInput, Finding
+from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
+from gpurig.lock.pypi import index_addresses, pin_release
+from gpurig.lock.source_archives import Metadata, source_contents
+from gpurig.lock.uv import NeedsMetadata, NoSolution, Pin, Release, Uv
+from gpurig.store.store import Store
+
+MOST_SDISTS = 500
+_DEEPEST = 3
+# Old setup.py files import these without saying so.
+_COMMONLY_UNDECLARED = ("cython", "numpy", "pybind11")
+# A compiled module has to be built against the very version that it will run with.
+_BINARY_INTERFACES = ("numpy", "torch")
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a source's build backend said in the sandbox."""
+
+    metadata: str | None
+    wants: tuple[str, ...]
+    log: str
+
+
+Describe = Callable[[Sequence[Source]], Sequence[Description]]
+
+
+@dataclass(frozen=True)
+class Question:
+    requests: Sequence[str]
+    constraints: Sequence[str] = ()
+    excludes: Sequence[str] = ()
+    preferred: Mapping[str, str] = field(default_factory=dict)
+    hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class PythonSolver:
+    def __init__(self, uv: Uv, store: Store, describe: Describe, kept: Sequence[Archive]) -> None:
+        self._uv, self._store, self._describe, self._kept = uv, store, describe, kept
+        # A release that has not been described yet counts as having no dependencies.
+        self._metadata: dict[Release, dict[str, object]] = {}
+        self._sources: dict[Release, Source] = {}
+        self._builds: dict[tuple[object, ...], PythonPackages] = {}
+
+    def solve(self, question: Question, depth: int = 0) -> tuple[PythonPackages, dict[str, Pin]]:
+        while True:
+            pins = self.resolve(question)
+            versions = {name: pin.version for name, pin in pins.items() if pin.version}
+            files = [
+                pin_release(
+                    release,
+                    offers,
+                    self._uv.python,
+                    self._kept,
+                    question.hashes.get(release[0], ()),
+                    self._store,
+                )
+                for release, offers in sorted(self._uv.offers(versions.items()).items())
+            ]
+            sdists = {(it.name, it.version): it for it in files if not it.file.endswith(".whl")}
+            new = {key: it for key, it in sdists.items() if key not in self._sources}
+            if not new:
+                wheels = (Wheel(**dict(it)) for it in files if it.file.endswith(".whl"))
+                sources = tuple(self._sources[release] for release in sdists)
+                return PythonPackages(wheels=tuple(wheels), sources=sources), pins
+            self.fetch(list(new.values()))
+            bare = [Source(**dict(it), build=PythonPackages()) for it in new.values()]
+            for release, (source, said) in zip(
+                new, self.prepare(bare, versions, depth), strict=True
+            ):
+                self._sources[release] = source
+                known = {"requires-dist": said.requires, "provides-extra": said.extras}
+                self._metadata[release] = dict(known)
+
+    def resolve(self, question: Question) -> dict[str, Pin]:
+        """Without a day, wheels alone are tried first. With one, what pip chose then counts."""
+        preferred = [f"{name}=={version}" for name, version in question.preferred.items()]
+        resolve = partial(
+            self._uv.resolve, question.requests, question.constraints, question.excludes, preferred
+        )
+        if not self._uv.as_of:
+            try:
+                return resolve()
+            except NoSolution:
+                pass
+        while True:
+            try:
+                return resolve(self._metadata)
+            except NeedsMetadata as needed:
+                if needed.release in self._metadata or len(self._metadata) > MOST_SDISTS:
+                    name, version = needed.release
+                    raise NoSolution(f"The sdist of {name} {version} cannot be used.") from None
+                self._metadata[needed.release] = {"requires-dist": []}
+
+    def fetch(self, packages: Sequence[Archive]) -> None:
+        self._store.ensure(packages, partial(index_addresses, uv=self._uv))
+
+    def prepare(
+        self, sources: Sequence[Source], beside: Mapping[str, str], depth: int = 0
+    ) -> list[tuple[Source, Metadata]]:
+        """Each with its build needs and its metadata. `beside` is what it will run with."""
+        read = [source_contents(self._store.path(it), it.file, it.subdirectory) for it in sources]
+        needs = {number: set(it.build_needs) for number, it in enumerate(read)}
+        done, failures = {}, []
+        while needs:
+            trying = {
+                number: self._with_build(sources[number], wanted, beside, depth).model_copy(
+                    update={"compiles": read[number].compiles}
+                )
+                for number, wanted in needs.items()
+            }
+            described = self._describe(list(trying.values()))
+            for (number, source), said in zip(trying.items(), described, strict=True):
+                if more := _further_needs(source, said, beside) - needs[number]:
+                    needs[number] |= more
+                    continue
+                del needs[number]
+                if said.metadata:
+                    done[number] = source, Metadata.parse(said.metadata)
+                else:
+                    failures.append(build_failure(source, said.log, self._uv.as_of))
+        if failures:
+            raise BadInput(*failures)
+        return [done[number] for number in range(len(sources))]
+
+    def _with_build(
+        self, source: Source, needs: set[str], beside: Mapping[str, str], depth: int
+    ) -> Source:
+        earlier = (it for it in self._kept if isinstance(it, Source) and it.file == source.file)
+        preferred = {
+            **beside,
+            **{it.name: it.version for old in earlier for it in old.build.packages},
+        }
+        preferred |= {name: beside[name] for name in _BINARY_INTERFACES if name in beside}
+        if "torch" in beside and "torch" in map(_name, needs):
+            needs = needs | {f"torch=={beside['torch']}"}
+        key = (tuple(sorted(needs)), tuple(sorted(preferred.items())))
+        if key not in self._builds:
+            try:
+                if depth == _DEEPEST:
+                    raise NoSolution("Its build needs have no wheels, and need one another.")
+                question = Question(sorted(needs), preferred=preferred)
+                self._builds[key] = self.solve(question, depth + 1)[0]
+            except NoSolution as error:
+                raise NoSolution(f"To build {source.file}: {error}") from None
+            self.fetch(self._builds[key].packages)
+        return source.model_copy(update={"build": self._builds[key]})
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
+
+
+def _further_needs(source: Source, said: Description, beside: Mapping[str, str]) -> set[str]:
+    present = {it.name: it.version for it in source.build.packages}
+    more = set()
+    for wanted in said.wants:
+        try:
+            parsed = Requirement(wanted)
+        except InvalidRequirement:
+            continue
+        version = present.get(canonicalize_name(parsed.name))
+        if not parsed.url and not (
+            version and parsed.specifier.contains(version, prereleases=True)
+        ):
+            more.add(str(parsed))
+    # A name is never guessed from an import, unless the environment has that package anyway.
+    for module in [] if said.metadata else re.findall(r"No module named '(\w+)", said.log):
+        name = canonicalize_name(module)
+        if name != source.name and (name in beside or name in _COMMONLY_UNDECLARED):
+            more.add(name)
+    return more
+
+
+def build_failure(source: Source, log: str, as_of: str | None) -> Finding:
+    last_lines = "\n".join(log.strip().splitlines()[-25:])
+    remedy = (
+        "Ask for another version, or build it in a step with what it lacks."
+        if as_of
+        else "Set as_of to a day on which it worked, so that it gets the build tools of that day."
+    )
+    problem = f"{source.origin or source.file} has no wheel, and failed to build:\n{last_lines}"
+    return Finding("build-failed", "error", problem, remedy)

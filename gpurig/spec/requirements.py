@@ -1,0 +1,203 @@
+"""Reads requirements files, and the pip section of a conda environment, as people have them."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from gpurig.findings import BadInput, Finding
+from gpurig.spec.addresses import is_address
+from gpurig.spec.problems import MOST_REPORTED, Problems, quoted
+from gpurig.spec.requirement_lines import PROJECT_FILES, Line, name_in, parse_line
+from gpurig.spec.text import clean_text, typed_lines
+from gpurig.spec.tree import Node, parse
+from gpurig.spec.values import BadValue
+
+MOST_BYTES = 5_000_000  # Hashes make a file long.
+MOST_LINES = 5000
+MOST_FILES = 100
+BAD_LINE = "bad-requirement"
+_OPTION = re.compile(r"(--[a-z-]+|-[a-zA-Z])[ \t=]*(.*)")
+_INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
+IndexKind = Literal["main", "extra", "links"]
+_INDEXES: dict[str, IndexKind] = {
+    **dict.fromkeys(["-i", "--index-url"], "main"),
+    **dict.fromkeys(["-f", "--find-links"], "links"),
+    "--extra-index-url": "extra",
+}
+# They choose how pip works, and not what it installs.
+_WITHOUT_EFFECT = re.compile(
+    r"-[Uqv]|--(trusted-host|prefer-binary|require-hashes|use-.*|upgrade|user|no-cache-dir|pre"
+    r"|allow-.*|process-dependency-links|no-index|(no|only)-binary|no-build-isolation|no-deps)"
+)
+
+
+@dataclass(frozen=True)
+class Index:
+    kind: IndexKind
+    address: str  # As typed, so with its credentials.
+
+
+@dataclass(frozen=True)
+class Fault:
+    finding: Finding
+    text: str = ""
+    name: str | None = None  # Of the package that its line is about.
+
+
+@dataclass
+class Requirements:
+    lines: list[Line] = field(default_factory=list)
+    indexes: list[Index] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [fault.finding for fault in self.faults]
+
+
+def read_requirements(
+    paths: Iterable[Path], spec_folder: Path, without: Collection[str] = ()
+) -> Requirements:
+    reader = _Reader(spec_folder, without)
+    for path in paths:
+        reader.read(path, is_constraint=False)
+    return reader.found
+
+
+def is_environment(path: Path) -> bool:
+    return path.suffix.lower() in (".yml", ".yaml")
+
+
+def environment_dependencies(path: Path) -> list[Node]:
+    """The items of a conda environment's `dependencies`."""
+    problems = Problems(str(path))
+    root = parse(clean_text(_bytes(path), problems), problems)
+    if (dependencies := _child(root, "dependencies")) is None:
+        remedy = "Name a conda environment file, or a requirements.txt."
+        problems.stop(BAD_LINE, None, "This file has no `dependencies`.", remedy)
+    return dependencies.children
+
+
+def _child(mapping: Node | None, key: str) -> Node | None:
+    children = mapping.children if mapping and mapping.kind == "mapping" else []
+    pairs = zip(children[::2], children[1::2], strict=True)
+    return next((value for name, value in pairs if name.text == key), None)
+
+
+def _bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        raw = file.read(MOST_BYTES + 1)
+    if len(raw) > MOST_BYTES:
+        raise _past_a_limit(path, f"The file is over {MOST_BYTES // 10**6} MB.")
+    return raw
+
+
+def _past_a_limit(path: Path, problem: str) -> BadInput:
+    remedy = "Is this a list of requirements?"
+    return BadInput(Finding("spec-limit", "error", problem, remedy, str(path)))
+
+
+def logical_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """With continued lines joined, and without comments."""
+    if path.name in PROJECT_FILES:
+        yield 1, "-e ."
+        return
+    if is_environment(path):
+        sections = filter(None, (_child(it, "pip") for it in environment_dependencies(path)))
+        yield from ((it.line, it.text) for pip in sections for it in pip.children if it.text)
+        return
+    pending: list[str] = []
+    for number, line in enumerate([*typed_lines(_bytes(path)), ""], start=1):
+        pending.append(re.sub(r"(?:^|\s)#.*", "", line).rstrip())
+        if not pending[-1].endswith("\\"):
+            if text := "".join(part.removesuffix("\\") for part in pending).strip():
+                yield number - len(pending) + 1, text
+            pending = []
+
+
+class _Reader:
+    def __init__(self, spec_folder: Path, without: Collection[str]) -> None:
+        self.found = Requirements()
+        self._spec_folder, self._without = spec_folder, without
+        self._seen: set[tuple[Path, bool]] = set()
+
+    def read(self, path: Path, is_constraint: bool) -> None:
+        if (path.resolve(), is_constraint) in self._seen:
+            return
+        self._seen.add((path.resolve(), is_constraint))
+        self.found.files.append(path.resolve())
+        if len(self._seen) > MOST_FILES:
+            raise _past_a_limit(path, f"Over {MOST_FILES} files include one another.")
+        for number, text in logical_lines(path):
+            where = Line(file=os.path.normpath(path), number=number, is_constraint=is_constraint)
+            try:
+                self._read_line(text, path, where)
+            except BadValue as error:
+                finding = where.finding(BAD_LINE, "error", error.problem, error.remedy)
+                self.found.faults.append(Fault(finding, text, name_in(text)))
+            if len(self.found.lines) > MOST_LINES or len(self.found.faults) > 10 * MOST_REPORTED:
+                raise _past_a_limit(path, f"There are over {MOST_LINES:,} lines, or 1,000 faults.")
+
+    def _read_line(self, text: str, path: Path, where: Line) -> None:
+        if not (option := _OPTION.fullmatch(text)):
+            return self._add(text, path, where)
+        name, value = option[1], option[2].strip("\"'")
+        if name in ("-e", "--editable"):
+            return self._add(value, path, replace(where, editable=True))
+        if name in _INCLUDES:
+            included = path.parent / value.removeprefix("file:").replace("\\", "/")
+            if not os.path.isfile(included):
+                raise BadValue(
+                    f"{quoted(value)} is not a file.", "Name one, relative to this file."
+                )
+            return self.read(included, where.is_constraint or _INCLUDES[name])
+        return self._read_options(text.split(), path, where)
+
+    def _read_options(self, words: Sequence[str], path: Path, where: Line) -> None:
+        for option in map(_OPTION.fullmatch, re.split(r" (?=-)", " ".join(words))):
+            if option and option[1] in _INDEXES:
+                self._add_index(_INDEXES[option[1]], option[2].strip("\"'"), path)
+            elif option and _WITHOUT_EFFECT.fullmatch(option[1]):
+                problem = f"{option[1]} has no effect on a lock."
+                note = where.finding("requirement-ignored", "note", problem, "Nothing need change.")
+                self.found.faults.append(Fault(note))
+            else:
+                raise BadValue(
+                    f"{quoted(' '.join(words))} is not an option of pip's.", "Remove it."
+                )
+
+    def _add_index(self, kind: IndexKind, address: str, path: Path) -> None:
+        if not is_address(address) and not address.startswith("${"):
+            if not address or not os.path.exists(path.parent / address):
+                raise BadValue(f"{quoted(address)} is not an address or a folder.", "Correct it.")
+            address = (path.parent / address).resolve().as_uri()
+        if Index(kind, address) not in self.found.indexes:
+            self.found.indexes.append(Index(kind, address))
+
+    def _add(self, text: str, path: Path, where: Line) -> None:
+        body, *options = re.split(r"\s(?=--?[a-z])", text)
+        if name_in(body) in self._without:
+            return
+        # pip takes a path from where it is run, which is usually the project's top.
+        folders = [path.parent, path.absolute().parent.parent, self._spec_folder]
+        line = parse_line(
+            f"./{body}" if where.editable and body.isalnum() else body.strip(), folders
+        )
+        hashes = re.findall(r"--hash[= ]sha256:([0-9a-f]{64})", " ".join(options))
+        # PyTorch's install commands get pasted with their index on the same line.
+        if indexes := [it for it in options if re.split("[ =]", it)[0] in _INDEXES]:
+            self._read_options(indexes, path, where)
+        self.found.lines.append(
+            replace(
+                line,
+                file=where.file,
+                number=where.number,
+                is_constraint=where.is_constraint,
+                editable=where.editable and line.path is not None and line.path.is_dir(),
+                hashes=(*line.hashes, *hashes),
+            )
+        )

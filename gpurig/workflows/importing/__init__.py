@@ -1,0 +1,1 @@
+"""Writes a spec from an old project's own files."""

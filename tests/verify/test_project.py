@@ -1,0 +1,70 @@
+"""The user's own packages, modules and commands work."""
+
+import re
+import shlex
+
+import pytest
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpurig.compat.libraries import apt_package_with
+from gpurig.layers.environment import PROJECT
+from gpurig.target.base import TIMED_OUT
+
+COMMAND_SECONDS = 900
+MISSING_LIBRARY = re.compile(r"(lib[\w+.-]+\.so[0-9.]*): cannot open shared object file")
+
+
+def run_in_project(target, lock, layout, command):
+    folder = layout.moved(PROJECT) if lock.files else '"$(mktemp -d)"'
+    script = f"cd {folder} && export PYTHONDONTWRITEBYTECODE=1 && exec bash -eo pipefail -c "
+    return target.run(["/bin/sh", "-c", script + shlex.quote(command)], seconds=COMMAND_SECONDS)
+
+
+def failure(what, done, lines):
+    if done.returncode == TIMED_OUT:
+        return f"{what} did not finish within {COMMAND_SECONDS} s"
+    said = done.stdout + done.stderr
+    text = f"{what} ended with status {done.returncode}"
+    if (library := MISSING_LIBRARY.search(said)) and (package := apt_package_with(library[1])):
+        text += f". It needs {library[1]}: add {package} to apt"
+    elif library:
+        text += f". It needs {library[1]}: `apt-file search` names the package to add to apt"
+    return "\n".join([f"{text}.", *said.strip().splitlines()[-lines:]])
+
+
+@pytest.mark.needs("key:imports")
+@pytest.mark.finding("import-failed")
+def test_project_modules_import(target, lock, layout):
+    """Each in a process of its own, so that every broken one is named."""
+    runs = {
+        module: run_in_project(target, lock, layout, f"python -c {shlex.quote(f'import {module}')}")
+        for module in lock.listed("imports")
+    }
+    failed = [failure(f"import {name}", it, 3) for name, it in runs.items() if it.returncode]
+    assert not failed, "\n".join(failed)
+
+
+@pytest.mark.needs("key:tests")
+@pytest.mark.finding("project-test-failed")
+def test_project_commands_succeed(target, lock, layout):
+    runs = {it: run_in_project(target, lock, layout, it) for it in lock.listed("tests")}
+    failed = [failure(f"`{command}`", it, 8) for command, it in runs.items() if it.returncode]
+    assert not failed, "\n".join(failed)
+
+
+@pytest.mark.needs("built-wheels")
+def test_sources_match_the_lock(python, lock):
+    listed = python("""
+        import glob, os, sysconfig
+        folders = glob.glob(sysconfig.get_path("purelib") + "/*.dist-info")
+        result = [os.path.basename(it)[:-len(".dist-info")].split("-")[:2] for it in folders]
+    """)
+    installed = {canonicalize_name(name): version for name, version in listed}
+    wrong = [
+        f"{it.name} is {installed.get(it.name, 'missing')}, not {it.version}"
+        for it in lock.pypi.sources
+        if it.name not in installed
+        or Version(installed[it.name]).base_version != Version(it.version).base_version
+    ]
+    assert not wrong, "; ".join(wrong)
