@@ -1,0 +1,153 @@
+"""Builds the default spec's packages with gpurig or a Dockerfile, and measures each build."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import docker
+import dockerfiles
+
+from gpurig import shipped
+from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.model import TOOLKIT
+from gpurig.spec.model import render
+
+LOCK = read_lock(lock_path(shipped.DEFAULT_SPEC))
+_GPURIG = str(Path(sys.executable).with_name("gpurig"))
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    peak_bytes: int
+    new_bytes: int
+    image_bytes: int
+    layers: int
+
+
+def used_memory() -> int:
+    """The whole machine's, without the page cache, since a Dockerfile's work is the engine's."""
+    fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
+    return 1024 * (int(fields["AnonPages:"]) + int(fields["Shmem:"]))
+
+
+def timed(commands: Sequence[Sequence[str]], **options) -> tuple[float, int]:
+    """The seconds taken, and how far the memory in use rose."""
+    os.sync()  # So that the previous build's writes are not charged to this one.
+    start, idle = time.monotonic(), used_memory()
+    peak = idle
+    for command in commands:
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            with subprocess.Popen(command, stdout=log, stderr=log, **options) as process:
+                ended = os.pidfd_open(process.pid)
+                while not select.select([ended], [], [], 0.05)[0]:
+                    peak = max(peak, used_memory())
+                os.close(ended)
+            if process.returncode:
+                log.seek(0)
+                sys.exit(f"{' '.join(command[:4])} failed:\n{log.read()[-4000:]}")
+    return time.monotonic() - start, peak - idle
+
+
+@dataclass
+class Builder:
+    """Starts with nothing, in its own cache or in the engine, and leaves nothing."""
+
+    folder: Path
+    name: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    tags: list[str] = field(default_factory=list)
+    first_layers: dict[str, int] = field(default_factory=dict)
+    api: docker.APIClient = field(default_factory=lambda: docker.from_env(timeout=600).api)
+
+    def new_tag(self) -> str:
+        self.tags.append(f"gpurig-benchmark:{self.name}-{len(self.tags)}")
+        return self.tags[-1]
+
+    def measured(self, tag: str, commands: Sequence[Sequence[str]], **options) -> Sample:
+        """New bytes are those of the layers that the first image lacks, as a push would send."""
+        seconds, peak = timed(commands, **options)
+        sizes = [step["Size"] for step in reversed(self.api.history(tag)) if step["Size"]]
+        layers = dict(zip(self.api.inspect_image(tag)["RootFS"]["Layers"], sizes, strict=True))
+        new = sum(size for digest, size in layers.items() if digest not in self.first_layers)
+        self.first_layers = self.first_layers or layers
+        return Sample(seconds, peak, new, sum(sizes), len(layers))
+
+    def close(self) -> None:
+        for tag in reversed(self.tags):
+            with suppress(docker.errors.NotFound):
+                self.api.remove_image(tag)
+
+
+class Gpurig(Builder):
+    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = ()) -> Sample:
+        spec = LOCK.spec | {"apt": [*LOCK.spec["apt"], *apt], "pip": [*LOCK.spec["pip"], *pip]}
+        return self._build("gpurig", render(spec), self._salted_lock())
+
+    def build_second_spec(self) -> Sample:
+        """The same CUDA and torch, with no TVM and other small wheels."""
+        spec = {key: value for key, value in LOCK.spec.items() if key != "tvm"} | {"pip": ["tqdm"]}
+        return self._build("second", render(spec), self._salted_lock())
+
+    def build_wheels(self, index: Path, names: Sequence[str]) -> Sample:
+        """Only these wheels, from that index, on the default CUDA, Python and Debian."""
+        spec = {key: LOCK.spec[key] for key in ("gpus", "cuda", "python", "apt")}
+        text, lock = render(spec | {"pip": list(names)}), self._salted_lock()
+        return self._build("wheels", text, lock, GPURIG_PYPI_MIRROR=index.as_uri())
+
+    def _salted_lock(self) -> str:
+        """Alters version.txt in the lowest layer, or an engine with the default image would be
+        spared the load."""
+        lock = json.loads(lock_path(shipped.DEFAULT_SPEC).read_bytes())
+        [toolkit] = (it for it in lock["conda"]["packages"] if it["name"] == TOOLKIT)
+        toolkit["version"] += f".{int(self.name[:7], 16)}"
+        return json.dumps(lock)
+
+    def _build(self, name: str, spec: str, lock: str, **settings: str) -> Sample:
+        (self.folder / f"{name}.yaml").write_text(spec)
+        (self.folder / f"{name}.lock").write_text(lock)
+        tag = self.new_tag()
+        command = [_GPURIG, "build-image", "--spec", f"{name}.yaml", "--tag", tag, "--no-verify"]
+        environment = os.environ | settings | {"GPURIG_CACHE": str(self.folder / "cache")}
+        return self.measured(tag, [command], cwd=self.folder, env=environment)
+
+
+@dataclass
+class Dockerfile(Builder):
+    tuned: bool = False
+
+    def __post_init__(self) -> None:
+        self.docker, self.base = dockerfiles.docker_with_buildkit(), self.new_tag()
+        self.records: set[str] = set()
+        dockerfiles.fill_context(self.folder)
+
+    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = ()) -> Sample:
+        text = dockerfiles.dockerfile(self.tuned, LOCK, self.base, self.name, apt, pip)
+        (self.folder / "Dockerfile").write_text(text)
+        tag, before = self.new_tag(), self._build_cache()
+        base = [] if self.first_layers else [dockerfiles.base_command(self.base)]
+        try:
+            build = dockerfiles.build_command(self.docker, self.folder, tag)
+            return self.measured(tag, [*base, build])
+        finally:
+            self.records |= self._build_cache() - before
+
+    def close(self) -> None:
+        super().close()
+        # Only what these builds added. A record goes only after those that are built on it.
+        left = None
+        while (ours := self.records & self._build_cache()) and ours != left:
+            left = ours
+            for record in ours:
+                self.api.prune_builds(filters={"id": record}, all=True)
+
+    def _build_cache(self) -> set[str]:
+        return {record["ID"] for record in self.api.df().get("BuildCache") or ()}
