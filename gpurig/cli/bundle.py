@@ -44,6 +44,7 @@ def bundle(
         made = bundling.make_bundle(project, path, how, TerminalProgress())
         size, files = path.stat().st_size, len(bundling.needed_files(made.lock))
         result.fields |= {"bundle": str(path), "size": size, "files": files}
+        result.findings += made.findings
         result.add_changes(made.changes)
         result.lines.append(f"Wrote {path}: {files} files, {size / 1e9:.2f} GB.")
         result.lines.append(f"Build from it with: gpurig build-image --bundle {quote(str(path))}")

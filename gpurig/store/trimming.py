@@ -30,6 +30,7 @@ _FOLDERS = {
     "downloads": (Worth.LEFTOVER, rf"{_SHA256}(\.lock)?"),
     "layers": (Worth.REMADE, rf"{_SHA256}\.(json|tar)"),
     "packed": (Worth.REMADE, _ANY),
+    "audits": (Worth.REMADE, _ANY),
     "store": (Worth.DOWNLOAD, _SHA256),
 }
 # Other programs' caches, which only stay consistent as a whole.
