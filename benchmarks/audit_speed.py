@@ -4,8 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
 from gpurig.audit.reading.paths import read_path
 from tests.support.cuobjdump import cuobjdump, listed_code, shipped_lock, unpacked
 
