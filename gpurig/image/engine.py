@@ -29,6 +29,7 @@ _TEMPORARY = "gpurig-temporary"
 # A stream that breaks off gets past both the Docker library and requests.
 _FAILURES = (DockerException, requests.RequestException, HTTPError, ConnectionError)
 _TIMEOUT_SECONDS = 1800
+_REMOVAL_SECONDS = 60
 _INSTALL = (
     "`sudo apt-get install docker.io` on Debian or Ubuntu, `sudo dnf install moby-engine` on "
     "Fedora. Then run `sudo usermod -aG docker $USER`, and log in again."
@@ -142,10 +143,19 @@ class Engine:
             containers, tags = self.leftovers()
             for container in containers:
                 with suppress(APIError):
-                    self.client.api.remove_container(container, force=True, v=True)
+                    self._remove_or_await(container)
             for tag in tags:
                 with suppress(APIError):
                     self.client.api.remove_image(tag)
+
+    def _remove_or_await(self, container: str) -> None:
+        """Its image cannot go while another sweep is still removing it."""
+        try:
+            self.client.api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            if "already in progress" not in explanation(error):
+                raise
+            self.client.api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
 
     def _send(self, archive: Iterator[bytes]) -> None:
         messages = list(self.client.api.load_image(archive, quiet=True))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -76,7 +77,8 @@ with engine.loaded(image) as tag, engine.container(tag, ["a"]) as container:
 
     with killed_afterwards(code) as [tag, owner]:
         assert left() == (1, 1)
-    assert left() == (0, 0)
+    with ThreadPoolExecutor() as pool:  # As by two builds at once.
+        assert list(pool.map(lambda _: left(), range(2))) == [(0, 0)] * 2
 
 
 def test_layer_is_checked_when_it_is_read(empty_cache, monkeypatch):
