@@ -16,8 +16,8 @@ from gpurig.image.unpack import unpack
 from gpurig.layers.conda import extract_package, install_packages
 from gpurig.layers.debian import os_entries
 from gpurig.layers.environment import IMAGE_LAYOUT
-from gpurig.layers.wheels import wheel_entries
-from gpurig.lock.model import CondaPackage, Deb, Wheel
+from gpurig.layers.wheels import WheelFile, wheel_entries
+from gpurig.lock.model import CondaPackage, Deb
 from gpurig.progress import Progress
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
@@ -63,9 +63,12 @@ def stored(kind, file, content, **more):
 @pytest.mark.parametrize("start", [UP, ""], ids=["dots", "absolute"])
 def test_wheel_is_refused(tmp_path, outside, work, start):
     path = add_wheel(tmp_path, "bad", "1.0", files={f"{start}{outside}/kept": "theirs"})
-    pin, store = stored(Wheel, path.name, path.read_bytes())
     with pytest.raises(GpurigError, match=f"{path.name} is not a valid wheel"):
-        list(wheel_entries([pin], "3.10.1", Path("unused"), store, work, IMAGE_LAYOUT))
+        list(
+            wheel_entries(
+                [WheelFile(path.name, path)], "3.10.1", Path("unused"), work, IMAGE_LAYOUT
+            )
+        )
 
 
 @WAYS_OUT
