@@ -115,7 +115,7 @@ def aws_up(
 
 
 def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Account") -> None:
-    from gpurig.workflows.aws_planning import NewInstance, ending_in_words
+    from gpurig.workflows.aws_planning import NewInstance, ending_in_words, size_warnings
 
     fields: dict[str, object] = {"name": request.name, "region": account.region, "id": None}
     fields |= {"type": plan.type.name, "spot": plan.spot, "hours": plan.hours}
@@ -131,6 +131,7 @@ def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Accoun
             f"  disk: encrypted, {size}",
             f"  SSH:  as {plan.user}, with {request.key or 'a new key'}, "
             + (f"through {group}" if (group := request.security_group) else f"from {sources}"),
+            *size_warnings(plan, request),
         ]
     else:
         fields |= {"id": plan.instance.id, "ami": plan.instance.ami}

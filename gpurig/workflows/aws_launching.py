@@ -24,6 +24,7 @@ from gpurig.workflows.aws_planning import (
     ending_in_words,
     make_plan,
     namesakes,
+    size_warnings,
 )
 from gpurig.workflows.project import Project
 
@@ -63,6 +64,8 @@ def bring_up(project: Project, request: Request, account: Account, progress: Pro
 
 def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> Handover:
     account, request, progress = job.account, job.request, job.progress
+    for warning in size_warnings(plan, request):
+        progress.say(warning)
     rules = {} if request.security_group else _ssh_rules(job)
     prepared = provisioning.prepare(job.project, progress)
     disk = disk_gib(plan.ami, prepared.unpacked_bytes, prepared.packed_bytes, request.disk_gib)
@@ -112,7 +115,7 @@ def _resume(job: _Job, plan: SameInstance) -> Handover:
     job.progress.say(f"{launch.name} exists as {instance_id}, so nothing is launched")
 
     def afterwards() -> list[Finding]:
-        return [_left(account, launch, "warning", "An earlier `aws-up` made them, so gpurig left")]
+        return [_left(account, launch, "warning", "This run launched nothing, and so leaves")]
 
     with _on_failure(afterwards):
         provisioning.prepare(job.project, job.progress)

@@ -202,6 +202,16 @@ def _same_instance(
     return SameInstance(kind, hours, instance.spot, user, launch, instance, key)
 
 
+def size_warnings(plan: NewInstance, request: Request) -> list[str]:
+    """Some cards only come eight at a time, which nobody should get without hearing of it."""
+    if request.type or plan.type.gpus == 1:
+        return []
+    return [
+        f"{plan.type.name} is the first on offer with the spec's cards, and all its "
+        f"{plan.type.gpus} GPUs are billed. For a smaller one, give --type."
+    ]
+
+
 def ending_in_words(hours: float, spot: bool) -> str:
     if not hours:
         text = "It never stops itself, and is billed until you stop or remove it."

@@ -104,6 +104,12 @@ def test_spec_for_a_retired_card_is_not_moved_to_another_unasked(run, tmp_path):
     assert (ran.status, "--type g4dn.xlarge" in ran.errors[0]["remedy"]) == (2, True)
 
 
+def test_eight_gpus_are_not_chosen_in_silence(run, tmp_path):
+    (tmp_path / "gpurig.yaml").write_text("gpus: v100\ncuda: 10.2\npython: 3.10\n")
+    ran = run("aws-up", "--dry-run", json=False).succeeded()
+    assert "p3dn.24xlarge is the first on offer with the spec's cards, and all its 8" in ran.stdout
+
+
 def test_spot_terminates_and_says_so(run, aws):
     ran = run("aws-up", "--spot", "--hours", "1.5", json=False).succeeded()
     [asked] = aws.asked("RunInstances")
