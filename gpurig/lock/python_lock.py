@@ -10,7 +10,7 @@ from packaging.utils import parse_wheel_filename
 from gpurig.compat.dates import python_released
 from gpurig.compat.releases import Version, torch_release
 from gpurig.compat.stack import serves
-from gpurig.compat.tables import series
+from gpurig.compat.tables import series, table
 from gpurig.findings import BadInput
 from gpurig.lock.model import Archive, PypiLock, PythonPackages, Source, Wheel
 from gpurig.lock.own import Own
@@ -37,6 +37,7 @@ def uv_for(spec: Spec, python: str, found: Requirements) -> Uv:
     """The day spares what a key pins, and leaves pip new enough to run on this Python."""
     named = {"torch": spec.torch, "torchvision": spec.torch, "apache-tvm": spec.tvm_release}
     days: dict[str, str | None] = {name: None for name, version in named.items() if version}
+    days |= dict.fromkeys(table("dates")["uploaded_again"])
     days["pip"] = max(spec.as_of or "", python_released(python) or "") or None
     return Uv(python, spec.as_of, found.indexes, days)
 

@@ -11,12 +11,15 @@ from packaging.utils import canonicalize_name
 from gpurig.findings import BadInput, Finding
 from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import index_addresses, pin_release
-from gpurig.lock.source_archives import Metadata, source_contents
+from gpurig.lock.source_archives import Metadata, source_contents, wheel_metadata
 from gpurig.lock.uv import NeedsMetadata, NoSolution, Pin, Release, Uv
 from gpurig.store.store import Store
 
 MOST_SDISTS = 500
 _DEEPEST = 3
+_WORTH_A_LOOK_UP = 10
+_INVALID = re.compile(r"([\w-]+)==([\w.]+) has invalid metadata")
+_EXACT = re.compile(r"([\w-]+)==([\w.]+)")
 # Old setup.py files import these without saying so.
 _COMMONLY_UNDECLARED = ("cython", "numpy", "pybind11")
 # A compiled module has to be built against the very version that it will run with.
@@ -49,6 +52,7 @@ class PythonSolver:
         self._uv, self._store, self._describe, self._kept = uv, store, describe, kept
         # A release that has not been described yet counts as having no dependencies.
         self._metadata: dict[Release, dict[str, object]] = {}
+        self._looked_up: set[Release] = set()
         self._sources: dict[Release, Source] = {}
         self._builds: dict[tuple[object, ...], PythonPackages] = {}
 
@@ -79,8 +83,7 @@ class PythonSolver:
                 new, self.prepare(bare, versions, depth), strict=True
             ):
                 self._sources[release] = source
-                known = {"requires-dist": said.requires, "provides-extra": said.extras}
-                self._metadata[release] = dict(known)
+                self._know(release, said)
 
     def resolve(self, question: Question) -> dict[str, Pin]:
         """Without a day, wheels alone are tried first. With one, what pip chose then counts."""
@@ -93,6 +96,7 @@ class PythonSolver:
                 return resolve()
             except NoSolution:
                 pass
+        self._note_pinned_sdists(question)
         while True:
             try:
                 return resolve(self._metadata)
@@ -101,6 +105,35 @@ class PythonSolver:
                     name, version = needed.release
                     raise NoSolution(f"The sdist of {name} {version} cannot be used.") from None
                 self._metadata[needed.release] = {"requires-dist": []}
+            except NoSolution as error:
+                refused = _INVALID.search(" ".join(str(error).split()))
+                if not refused or not self._read_leniently((refused[1], refused[2])):
+                    raise
+
+    def _read_leniently(self, release: Release) -> bool:
+        """uv refuses some metadata that pip took at the time."""
+        if release in self._metadata:
+            return False
+        offers = self._uv.offers([release])[release]
+        pin = pin_release(release, offers, self._uv.python, self._kept, (), self._store)
+        self._metadata[release] = {"requires-dist": []}
+        if pin.file.endswith(".whl"):
+            self.fetch([pin])
+            self._know(release, wheel_metadata(self._store.path(pin), pin.file))
+        return True
+
+    def _know(self, release: Release, said: Metadata) -> None:
+        self._metadata[release] = {"requires-dist": said.requires, "provides-extra": said.extras}
+
+    def _note_pinned_sdists(self, question: Question) -> None:
+        """The resolver stops at each sdist, and a `pip freeze` can pin dozens."""
+        exact = filter(None, map(_EXACT.fullmatch, question.requests))
+        releases = {(it[1], it[2]) for it in exact if it[1] not in question.excludes}
+        if len(new := releases - self._looked_up) >= _WORTH_A_LOOK_UP:
+            for release, offers in self._uv.offers(sorted(new)).items():
+                if not any(offer.file.endswith(".whl") for offer in offers):
+                    self._metadata.setdefault(release, {"requires-dist": []})
+            self._looked_up |= new
 
     def fetch(self, packages: Sequence[Archive]) -> None:
         self._store.ensure(packages, partial(index_addresses, uv=self._uv))

@@ -63,6 +63,9 @@ def _mended(requirement: str) -> str | None:
         parsed = Requirement(re.sub(r"([<>]=? *[0-9.]*[0-9])\.\*", r"\1", requirement))
         parsed.url = None
         return str(parsed)
+    # A bound such as pytz (>=2011k) is no version today, and the name alone has to do.
+    with suppress(InvalidRequirement):
+        return str(Requirement(re.sub(r"^([^(<>=!~;]+)[^;]*", r"\1", requirement)))
     return None
 
 

@@ -71,7 +71,7 @@ def build_wheel(folder, *rest):
     name = "{module}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
         for path in glob.glob("{module}/**/*.py", recursive=True):
-            wheel.write(path)
+            wheel.writestr(path, open(path).read())
         wheel.writestr("{info}/METADATA", {metadata!r})
         wheel.writestr("{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
         wheel.writestr("{info}/RECORD", "")
@@ -119,3 +119,7 @@ def commit(folder, files, day="2020-01-01"):
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--message", day, day=day)
     return git(folder, "rev-parse", "HEAD")
+
+
+def output_in(tag, script):
+    return subprocess.check_output(["docker", "run", "--rm", tag, "bash", "-c", script], text=True)

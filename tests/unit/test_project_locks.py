@@ -117,6 +117,11 @@ def test_no_wheel_is_laid_over_condas_package(lock, server):
         lock("conda: py-leaf", "leaf>=1")
 
 
+def test_metadata_that_pip_took_at_the_time_is_read(lock, index):
+    add_wheel(index, "frames", "0.24.2", requires=["leaf (>=2011k)", "tree (>=0.1.*)"])
+    assert lock("", "frames==0.24.2").lock.wheel("leaf")
+
+
 def test_wrong_hash_is_refused(lock):
     with pytest.raises(BadInput, match="not among those given"):
         lock("", f"leaf==1.0 --hash=sha256:{'0' * 64}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from gpurig.compat.tables import table
 from gpurig.findings import Faulty, Finding
 from gpurig.lock.python_lock import question_for, unsolvable, uv_for
 from gpurig.lock.python_solver import PythonSolver
@@ -100,6 +101,7 @@ class Mender:
     def newest_upload(self, versions: dict[str, str]) -> str | None:
         """The day by which every pinned release existed."""
         pinned = {it.name for it in self._lines if it.exact_version} | set(_OWN_KEYS)
+        pinned -= set(table("dates")["uploaded_again"])
         offers = self._uv().offers(it for it in versions.items() if it[0] in pinned)
         days = ([it.day for it in files if it.day] for files in offers.values())
         return max((min(it) for it in days if it), default=None)
