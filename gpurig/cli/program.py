@@ -8,6 +8,7 @@ from importlib.metadata import version
 from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
+from gpurig.cli.audit import audit
 from gpurig.cli.bench import bench
 from gpurig.cli.build_image import build_image
 from gpurig.cli.build_root import build_root
@@ -21,7 +22,7 @@ from gpurig.cli.shell import shell
 from gpurig.cli.verify import verify
 from gpurig.findings import BadInput
 
-TASKS = (bench, build_image, build_root, check, doctor, init, lock, provision, shell, verify)
+TASKS = (audit, bench, build_image, build_root, check, doctor, init, lock, provision, shell, verify)
 
 
 class _Program(Program):

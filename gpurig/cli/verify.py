@@ -35,7 +35,7 @@ def verify(
         from gpurig.cli.progress import TerminalProgress
         from gpurig.workflows.outputs import require_writable
         from gpurig.workflows.targets import chosen_prefix, chosen_target
-        from gpurig.workflows.verifying import verify_target
+        from gpurig.workflows.verifying import verify_image, verify_target
 
         choice, progress = chosen_target(image, host, key, local, spec), TerminalProgress()
         prefix = None if choice.image else chosen_prefix(spec)
@@ -46,4 +46,8 @@ def verify(
             require_writable(junit_path, "--junit")
         progress.say(f"Verifying {choice}")
         with choice.opened(progress, sandbox) as target:
-            result.add_report(verify_target(target, junit_path, require_gpu, python, prefix))
+            if image := choice.image:
+                report = verify_image(target, image, progress, junit_path, require_gpu, python)
+            else:
+                report = verify_target(target, junit_path, require_gpu, python, prefix)
+        result.add_report(report)

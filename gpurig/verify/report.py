@@ -28,6 +28,8 @@ class Report:
     has_lock: bool = True
     # Why the GPU checks failed or could not run.
     diagnosis: Sequence[Finding] = ()
+    # What an image's binaries say of the spec's cards.
+    audit: Sequence[Finding] = ()
 
     def count(self, outcome: Outcome) -> int:
         return sum(check.outcome == outcome for check in self.checks)
@@ -76,6 +78,7 @@ class Report:
             for it in self.checks
             if it.outcome == "skipped" and not it.uses_gpu
         ]
+        found += self.audit
         if self.gpu == "not-run":
             skipped = (c.detail for c in self.checks if c.uses_gpu and c.outcome == "skipped")
             found.append(

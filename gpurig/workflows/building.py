@@ -75,11 +75,11 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
     report = None
     if options.verify:
         # Imported here because it brings in pytest.
-        from gpurig.workflows.verifying import verify_target
+        from gpurig.workflows.verifying import verify_image
 
         progress.say(f"Verifying {tag}")
         with container_target(engine, tag) if engine else chroot_target(image) as target:
-            report = verify_target(target, options.junit)
+            report = verify_image(target, image, progress, options.junit)
     return Built(tag, image, engine is not None, archive, locked.changes, report, locked.findings)
 
 

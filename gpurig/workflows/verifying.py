@@ -5,11 +5,14 @@ from pathlib import Path
 
 from gpurig.doctor.live.diagnose import diagnose_target
 from gpurig.findings import has_errors
+from gpurig.image.oci import Image
+from gpurig.progress import Progress
 from gpurig.target.base import Target
 from gpurig.verify.gpu import run_on_gpus
 from gpurig.verify.installation import Installation, entered
 from gpurig.verify.report import Report
 from gpurig.verify.suite import carried_lock, run_checks
+from gpurig.workflows.auditing import audit_for_verify
 
 
 def verify_target(
@@ -22,6 +25,22 @@ def verify_target(
     """`prefix` chooses among a host's environments."""
     with entered(target, prefix) as (inside, installation):
         return _verified(inside, installation, junit, require_gpu, python)
+
+
+def verify_image(
+    target: Target,
+    image: Image | str,
+    progress: Progress,
+    junit: Path | None,
+    require_gpu: bool = False,
+    python: str | None = None,
+) -> Report:
+    """Also audits the image that the target runs, for the cards in its lock."""
+    report = verify_target(target, junit, require_gpu, python)
+    if (lock := carried_lock(target)) is None:
+        return report
+    has_failed = report.count("failed") > 0
+    return replace(report, audit=audit_for_verify(image, lock.gpus, has_failed, progress))
 
 
 def _verified(

@@ -82,7 +82,8 @@ class Host:
         """Changes when any file does, but for the traces of a login and of sudo."""
         return self.run(
             r"find / -xdev \( -path /tmp -o -path /run -o -path /var/log -o -name .ansible "
-            r"-o -name .sudo_as_admin_successful \) -prune -o ! -type d -printf '%p %s %T@\n' | sort"
+            r"-o -name .sudo_as_admin_successful \) -prune "
+            r"-o ! -type d -printf '%p %s %T@\n' | sort"
         )
 
 

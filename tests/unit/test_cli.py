@@ -97,7 +97,7 @@ def test_users_dotfiles_are_pinned(project):
 
 
 @pytest.mark.parametrize(
-    "command", ["bench", "build-image", "build-root", "lock", "verify", "shell", "doctor"]
+    "command", ["audit", "bench", "build-image", "build-root", "lock", "verify", "shell", "doctor"]
 )
 def test_dry_run_makes_nothing(project, empty_cache, command):
     (project / "gpurig.lock").unlink()

@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.urls import open_url
-
 from ansible.module_utils.gpurig_environment import Environment
 from ansible.module_utils.gpurig_files import sha256_of, state_folder
+from ansible.module_utils.urls import open_url
 
 _ARGUMENTS = {
     "step": {"required": True, "choices": ["plan", "unpack", "switch", "discard"]},
