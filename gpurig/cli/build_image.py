@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from pathlib import Path
 
 from invoke import Context, task
@@ -36,23 +35,22 @@ def build_image(
     bundle: str | None = None,
 ) -> None:
     """Build a spec's Docker image, and verify it."""
-    with reported(json, diagnosed=True) as result, ExitStack() as opened:
+    with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
         from gpurig.workflows import building
         from gpurig.workflows.project import default_tag, open_project
 
-        progress = TerminalProgress()
+        progress, lock = TerminalProgress(), None
         if bundle is None:
             project = open_project(spec)
         elif context.config.run.dry:
             result.lines.append(f"Would build {tag or 'an image'} from {bundle}.")
             return
         else:
-            from gpurig.workflows.bundling import project_from_bundle
+            from gpurig.workflows.bundling import read_bundle
 
             own = open_project(spec) if spec else None
-            bundled = project_from_bundle(Path(bundle).expanduser(), own, progress)
-            project = opened.enter_context(bundled)
+            project, lock = read_bundle(Path(bundle).expanduser(), own, progress)
         result.findings += project.findings
         if context.config.run.dry:
             name = tag or default_tag(project.spec_path)
@@ -66,9 +64,11 @@ def build_image(
             sandbox=sandbox,
             verify=verify,
             junit=Path(junit).expanduser() if junit else None,
+            lock=lock,
         )
         built = building.build_image(project, options, progress)
 
+        result.findings += built.findings
         layers = built.image.layers
         result.fields |= {
             "image": built.tag,

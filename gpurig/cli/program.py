@@ -8,21 +8,42 @@ from importlib.metadata import version
 from invoke import Collection, Program
 from invoke.exceptions import ParseError
 
+from gpurig.cli import completion
 from gpurig.cli.audit import audit
 from gpurig.cli.bench import bench
 from gpurig.cli.build_image import build_image
 from gpurig.cli.build_root import build_root
+from gpurig.cli.bundle import bundle
 from gpurig.cli.check import check
+from gpurig.cli.clean import clean
 from gpurig.cli.doctor import doctor
 from gpurig.cli.init import init
 from gpurig.cli.lock import lock
 from gpurig.cli.output import reported
 from gpurig.cli.provision import provision
+from gpurig.cli.push import push
+from gpurig.cli.sbom import sbom
 from gpurig.cli.shell import shell
 from gpurig.cli.verify import verify
 from gpurig.findings import BadInput
 
-TASKS = (audit, bench, build_image, build_root, check, doctor, init, lock, provision, shell, verify)
+TASKS = (
+    audit,
+    bench,
+    build_image,
+    build_root,
+    bundle,
+    check,
+    clean,
+    doctor,
+    init,
+    lock,
+    provision,
+    push,
+    sbom,
+    shell,
+    verify,
+)
 
 
 class _Program(Program):
@@ -48,4 +69,8 @@ def _bad_flags_reported() -> Iterator[None]:
 
 
 def main() -> None:
-    _Program(version=version("gpurig"), namespace=Collection(*TASKS), name="gpurig").run()
+    tasks = Collection(*TASKS)
+    if (answer := completion.answer(sys.argv[1:], tasks)) is not None:
+        print(answer, end="")
+    else:
+        _Program(version=version("gpurig"), namespace=tasks, name="gpurig").run()

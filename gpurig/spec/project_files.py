@@ -22,9 +22,18 @@ _NEVER = GitIgnoreSpec.from_lines(
         *(".pypirc", "pip.conf", ".condarc", "uv.toml"),
     ]
 )
-# Images and bundles are written beside the spec.
+# Images, bundles and bills of materials are written beside the spec.
 _USUALLY = GitIgnoreSpec.from_lines(
-    ["/*.tar", ".env", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".ipynb_checkpoints/"]
+    [
+        "/*.tar",
+        "/*.cdx.json",
+        ".gpurig-cache/",
+        ".env",
+        "*.egg-info/",
+        ".pytest_cache/",
+        ".mypy_cache/",
+        ".ipynb_checkpoints/",
+    ]
 )
 _Rules = list[tuple[Path, GitIgnoreSpec]]
 

@@ -10,6 +10,7 @@ from gpurig.image.oci import Image, full_tag
 from gpurig.layers.assemble import assemble_image
 from gpurig.layers.environment import environment
 from gpurig.lock.changes import Change
+from gpurig.lock.model import Lock
 from gpurig.progress import Progress
 from gpurig.sandbox.chroot import unpack_layers
 from gpurig.store.store import Store
@@ -35,6 +36,7 @@ class BuildOptions:
     sandbox: str | None = None
     verify: bool = True
     junit: Path | None = None
+    lock: Lock | None = None  # A bundle's, which is built as it is.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
     tag = full_tag(options.tag or default_tag(project.spec_path))
     _check_outputs(options)
     frozen_by = "--locked" if options.locked else "--offline" if options.offline else None
-    frozen = Locked(require_current_lock(project, frozen_by), []) if frozen_by else None
+    lock = options.lock or (require_current_lock(project, frozen_by) if frozen_by else None)
 
     machine = Machine(options.sandbox, progress)
     # Asked now, so that a machine with no sandbox hears of it before anything is downloaded.
@@ -63,7 +65,7 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
         require_writable(archive, "--output")
 
     store = Store(progress, options.offline)
-    locked = frozen or update_lock(project, store, machine)
+    locked = Locked(lock, []) if lock else update_lock(project, store, machine)
     locked, image = _assemble(project, locked, store, machine)
     if archive:
         progress.say(f"Writing {archive}")

@@ -1,7 +1,5 @@
 """Writes a project's bundle, and opens one as a project to build."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -11,19 +9,17 @@ from gpurig.findings import BadInput, Finding
 from gpurig.image.bundle import Bundle, open_bundle, write_bundle
 from gpurig.layers.plan import plan_layers
 from gpurig.lock.addresses import addresses
-from gpurig.lock.file import lock_path, write_lock
 from gpurig.lock.model import Installer, Lock
 from gpurig.progress import Progress
 from gpurig.spec.load import parse_spec
 from gpurig.spec.locate import LOCAL_SPEC
 from gpurig.spec.model import render
-from gpurig.store.cache import scratch
 from gpurig.store.store import Pinned, Store
 from gpurig.workflows.building import ready_to_build
 from gpurig.workflows.locking import Locked, require_current_lock, update_lock
 from gpurig.workflows.machine import Machine
 from gpurig.workflows.outputs import require_writable
-from gpurig.workflows.project import Project, _licence, default_tag
+from gpurig.workflows.project import Project, default_tag, licence_note
 
 
 @dataclass(frozen=True)
@@ -75,33 +71,22 @@ def make_bundle(project: Project, path: Path, how: Gathering, progress: Progress
     return locked
 
 
-@contextmanager
-def project_from_bundle(path: Path, own: Project | None, progress: Progress) -> Iterator[Project]:
+def read_bundle(path: Path, own: Project | None, progress: Progress) -> tuple[Project, Lock]:
     """Fills the store from the bundle. The project is the user's `own`, or else the bundle's."""
-    with open_bundle(path) as bundle, scratch() as folder:
-        project = own or _project_in(bundle, folder / bundle.name)
-        require_current_lock(project, "--bundle")
+    with open_bundle(path) as bundle:
+        project = own or _project_in(bundle)
+        lock = require_current_lock(own, "--bundle") if own else bundle.lock
         progress.say(f"Reading {path}")
         bundle.fill(Store(progress, offline=True), needed_files(bundle.lock))
-        yield project
+    return project, lock
 
 
-class _BundledProject(Project):
-    """What its spec names on the machine that made it is in the store by now."""
-
-    @property
-    def local_installer(self) -> None:
-        return None
-
-
-def _project_in(bundle: Bundle, folder: Path) -> Project:
-    path, text = folder / LOCAL_SPEC, render(bundle.lock.spec)
-    spec = parse_spec(text.encode(), f"{bundle.path}/spec.yaml")
-    folder.mkdir()
-    write_lock(bundle.lock, lock_path(path))
-    findings = [_licence(spec)]
+def _project_in(bundle: Bundle) -> Project:
+    """Its paths lead nowhere on this machine: all that they named is in the store."""
+    spec = parse_spec(render(bundle.lock.spec).encode(), f"{bundle.path}/spec.yaml")
+    findings = [licence_note(spec)]
     if bundle.made_by != version("gpurig"):
         problem = f"gpurig {bundle.made_by} made {bundle.path}, and this is {version('gpurig')}."
         remedy = "The packages are the same. For the same image ID too, use that release."
         findings.append(Finding("bundle-other-release", "warning", problem, remedy))
-    return _BundledProject(path, spec, bundle.dotfiles, findings, ())
+    return Project(bundle.path / bundle.name / LOCAL_SPEC, spec, bundle.dotfiles, findings, ())

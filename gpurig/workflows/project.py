@@ -59,11 +59,11 @@ def open_project(name_or_path: str | None) -> Project:
     if has_errors(findings):
         raise Faulty(*findings)
     folder = path_in_spec(spec.dotfiles, path.parent) if spec.dotfiles else shipped.DOTFILES
-    dotfiles, findings = read_dotfiles(folder), [*findings, _licence(spec)]
+    dotfiles, findings = read_dotfiles(folder), [*findings, licence_note(spec)]
     return Project(path, spec, dotfiles, findings, loaded.ancestors, requirements, torch_spec)
 
 
-def _licence(spec: Spec) -> Finding:
+def licence_note(spec: Spec) -> Finding:
     terms = f"The CUDA toolkit comes under NVIDIA's licence, at {CUDA_HOME}/EULA.txt in the image."
     if spec.cudnn or spec.nccl:
         terms += f" The terms of cuDNN and NCCL are in {CUDA_HOME}/share/licenses."

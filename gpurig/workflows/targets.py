@@ -1,13 +1,12 @@
 """Opens the thing to be examined: an image, a host, or this machine."""
 
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpurig.findings import BadInput
-from gpurig.image.archive import open_archive
+from gpurig.image.archive import checked_archive, names_an_archive
 from gpurig.image.engine import Engine
 from gpurig.progress import Progress
 from gpurig.spec.load import load_spec
@@ -67,7 +66,7 @@ def _image_target(
     tag_or_archive: str, progress: Progress, sandbox: str | None, seconds: int
 ) -> Iterator[Target]:
     machine, path = Machine(sandbox, progress), Path(tag_or_archive)
-    if path.suffix == ".tar" or path.is_file():
+    if names_an_archive(tag_or_archive):
         with _archive_target(path, machine, seconds) as target:
             yield target
         return
@@ -82,23 +81,11 @@ def _image_target(
 
 @contextmanager
 def _archive_target(path: Path, machine: Machine, seconds: int) -> Iterator[Target]:
-    remedy = "Write one with `gpurig build-image --output`."
-    if not path.is_file():
-        raise BadInput.of("image-missing", f"There is no archive at {path}.", remedy)
-    try:
-        with open_archive(path) as image:
-            for layer in image.layers:
-                if not layer.is_intact():
-                    raise tarfile.ReadError(f"layer {layer.name} does not match its digest")
-            if machine.uses_chroot or machine.engine is None:
-                with chroot_target(image) as chroot:
-                    yield chroot
-            else:
-                engine = machine.engine
-                with (
-                    engine.loaded(image) as tag,
-                    container_target(engine, tag, seconds) as container,
-                ):
-                    yield container
-    except tarfile.TarError as error:
-        raise BadInput.of("bad-archive", f"{path} is damaged: {error}.", remedy) from None
+    with checked_archive(path) as image:
+        if machine.uses_chroot or machine.engine is None:
+            with chroot_target(image) as chroot:
+                yield chroot
+        else:
+            engine = machine.engine
+            with engine.loaded(image) as tag, container_target(engine, tag, seconds) as container:
+                yield container

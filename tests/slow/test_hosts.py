@@ -159,6 +159,9 @@ def test_containers_merge_into_daemon_json(tiny, host, server, tiny_mirrors):
 
 
 def test_real_470_builds_for_the_cloud_kernel(tiny, host):
+    # Its stand-ins for gcc and perl would outrank Debian's.
+    host.run("rm /etc/apt/sources.list.d/tiny.list")
+    tiny.edit(SPEC.replace("apt: small", ""))
     ran = tiny.run(host, "--gpu", "p2.xlarge", driver=True).succeeded()
     assert "reboot-needed" in [finding["code"] for finding in ran.json["findings"]]
     built = host.run("dkms status")
