@@ -67,13 +67,14 @@ PyMODINIT_FUNC PyInit_squares() { return PyModule_Create(&definition); }
 # A build backend that needs nothing, so that a test needs no setuptools.
 _BACKEND = """\
 import glob, os, zipfile
+KIND = "Root-Is-Purelib: true\\nTag: py3-none-any\\n"
 def build_wheel(folder, *rest):
     name = "{module}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
         for path in glob.glob("{module}/**/*.py", recursive=True):
             wheel.writestr(path, open(path).read())
         wheel.writestr("{info}/METADATA", {metadata!r})
-        wheel.writestr("{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("{info}/WHEEL", "Wheel-Version: 1.0\\n" + KIND)
         wheel.writestr("{info}/RECORD", "")
     return name
 """
