@@ -31,7 +31,8 @@ def _run(context: Context, program: str, *arguments: str) -> None:
 )
 def test(context: Context, slow: bool = False, require_gpu: bool = False) -> None:
     """Run the tests. They build and verify the default image."""
-    _run(context, "pytest", *["tests/slow"] * slow, *["--require-gpu"] * require_gpu)
+    chosen = ["tests/slow"] if slow else ["--numprocesses=2", "--dist=loadgroup"]
+    _run(context, "pytest", *chosen, *["--require-gpu"] * require_gpu)
 
 
 @task

@@ -36,7 +36,8 @@ class TerminalProgress(Progress):
             self._bars.stop()
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        # In one write, since several threads speak.
+        print(f"{text}\n", end="", file=sys.stderr, flush=True)
 
     @contextmanager
     def transfer(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:

@@ -165,9 +165,15 @@ class Engine:
         if not messages:
             raise DockerException("it did not confirm the image.")
 
+    @property
+    def reuses_layers(self) -> bool:
+        """containerd's store can accept an image whose layers it then cannot export."""
+        with engine_errors("asking for its storage driver"):
+            return "io.containerd.snapshotter" not in str(self.client.info().get("DriverStatus"))
+
     def _lowest_layers_held(self, image: Image) -> int:
-        if "io.containerd.snapshotter" in str(self.client.info().get("DriverStatus")):
-            return 0  # That store can accept an image whose layers it then cannot export.
+        if not self.reuses_layers:
+            return 0
         most = 0
         for known in self.client.api.images(quiet=True, filters={"label": LABEL}):
             with suppress(ImageNotFound):

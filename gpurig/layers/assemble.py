@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from gpurig.image.engine import LABEL
 from gpurig.image.oci import Image, digest_of, make_image, memory_layer, timestamp
 from gpurig.layers.account import account_entries
-from gpurig.layers.build import build_layers
+from gpurig.layers.build import OnLowest, build_layers
 from gpurig.layers.environment import IMAGE_LAYOUT, PROJECT, environment
 from gpurig.layers.plan import plan_layers
 from gpurig.layers.settings import settings_entries
@@ -19,10 +19,14 @@ _DESCRIBED_WHEELS = {"torch": "PyTorch", "apache-tvm": "TVM"}
 
 
 def assemble_image(
-    lock: Lock, dotfiles: Sequence[Dotfile], store: Store, sandbox: Callable[[], Sandbox]
+    lock: Lock,
+    dotfiles: Sequence[Dotfile],
+    store: Store,
+    sandbox: Callable[[], Sandbox],
+    on_lowest: OnLowest | None = None,
 ) -> Image:
     plans = plan_layers(lock)
-    layers = build_layers(plans, lock, store, sandbox)
+    layers = build_layers(plans, lock, store, sandbox, on_lowest)
     if user := lock.spec.get("user"):
         kinds = list(zip((plan.kind for plan in plans), layers, strict=True))
         system = [layer for kind, layer in kinds if kind in ("os", "apt")]

@@ -1,9 +1,11 @@
 """Builds the planned layers that the cache lacks."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +24,7 @@ from gpurig.layers.from_source import Workbench
 from gpurig.layers.nvidia_installer import installer_entries
 from gpurig.layers.own_code import built_wheel, project_entries, stage_step
 from gpurig.layers.plan import LayerPlan
+from gpurig.layers.schedule import Schedule
 from gpurig.layers.wheels import WheelFile, compiled_entries, wheel_entries
 from gpurig.lock.addresses import addresses
 from gpurig.lock.model import Archive, CondaPackage, Deb, Lock, LockedStep, Package, Source, Wheel
@@ -32,11 +35,17 @@ from gpurig.store.store import Store
 
 _PackageT = TypeVar("_PackageT", bound=Package)
 _Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
+# Hears of the bottom layers that are ready, each time that a layer has been built.
+OnLowest = Callable[[Sequence[Layer]], None]
 _SANDBOXED = ("installer", "os", "apt", "step")
 
 
 def build_layers(
-    plans: Sequence[LayerPlan], lock: Lock, store: Store, sandbox: Callable[[], Sandbox]
+    plans: Sequence[LayerPlan],
+    lock: Lock,
+    store: Store,
+    sandbox: Callable[[], Sandbox],
+    on_lowest: OnLowest | None = None,
 ) -> list[Layer]:
     """Whatever a missing one needs is built too."""
     layers: dict[str, Layer] = {}
@@ -54,15 +63,22 @@ def build_layers(
 
     for plan in plans:
         look_for(plan)
-    store.ensure(
-        [it for plan in missing.values() for it in plan.own_files], partial(addresses, lock)
-    )
-    with scratch() as shared:
-        builder = _Builder(lock, store, sandbox, shared)
-        for plan in missing.values():
-            if plan.key not in layers:
-                needs = [layers[needed.key] for needed in plan.needs]
-                layers |= builder.built(plan, needs, list(missing.values()))
+    todo = list(missing.values())
+    files = [it for plan in todo for it in plan.own_files]
+
+    def on_built() -> None:
+        ready = takewhile(lambda plan: plan.key in layers, plans)
+        if on_lowest:
+            on_lowest([layers[plan.key] for plan in ready])
+
+    if todo:
+        with scratch() as shared:
+            builder = _Builder(lock, store, sandbox, shared)
+            Schedule(todo, layers).run(
+                partial(store.ensure, files, partial(addresses, lock)),
+                lambda plan: builder.built(plan, [layers[it.key] for it in plan.needs], todo),
+                on_built,
+            )
     # Two plans with one key can differ in name.
     return [replace(layers[plan.key], name=plan.name) for plan in plans]
 
@@ -73,6 +89,7 @@ class _Builder:
     store: Store
     sandbox: Callable[[], Sandbox]
     shared: Path
+    unpacking: threading.Lock = field(default_factory=threading.Lock)
 
     def built(
         self, plan: LayerPlan, needs: Sequence[Layer], missing: Sequence[LayerPlan]
@@ -144,7 +161,8 @@ class _Builder:
             return os_entries(debs, store, self.sandbox(), work)
         if plan.needs[0].from_base:
             return base_apt_entries(debs, needs, store, self.sandbox(), work)
-        return apt_entries(debs, needs[0], needs[1:], store, self.sandbox())
+        count = sum(needed.kind in ("os", "apt") for needed in plan.needs)
+        return apt_entries(debs, needs[:count], needs[count:], store, self.sandbox(), work)
 
     @contextmanager
     def _step(
@@ -162,9 +180,10 @@ class _Builder:
 
     def _interpreter(self, python_layer: Layer) -> Path:
         root = self.shared / "python"
-        if not root.exists():
-            with python_layer.entries() as entries:
-                unpack(entries, root, keep_owners=False)
+        with self.unpacking:
+            if not root.exists():
+                with python_layer.entries() as entries:
+                    unpack(entries, root, keep_owners=False)
         return root / PREFIX.lstrip("/") / "bin" / "python"
 
 

@@ -62,12 +62,18 @@ def os_entries(
 
 @contextmanager
 def apt_entries(
-    debs: Sequence[Deb], base: Layer, cuda: Sequence[Layer], store: Store, sandbox: Sandbox
+    debs: Sequence[Deb],
+    system: Sequence[Layer],
+    cuda: Sequence[Layer],
+    store: Store,
+    sandbox: Sandbox,
+    work: Path,
 ) -> Iterator[list[Entry]]:
     inputs = deb_inputs(debs, store)
     inputs["loader.conf"] = "".join(f"{folder}\n" for folder in LOADER_PATHS).encode()
     placeholders = (entry for layer in cuda for entry in library_placeholders(layer))
     inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
+    base = _flattened(system, work)
     job = Job(base, _SCRIPTS / "install_extra.sh", inputs)
     with _files_after(job, sandbox) as after, base.entries() as before:
         yield changed_entries(before, after)
@@ -83,12 +89,20 @@ def base_apt_entries(
             text_of(files.get("var/lib/dpkg/status")), use_apt_pkg=False
         )
         installed = {it["Package"] for it in records if it["Status"].endswith(" installed")}
-        path = work / "root.tar"
-        root = Layer("base", write_tar(files.values(), path), path.stat().st_size, opener(path))
+        root = _flattened(base, work)
         inputs = deb_inputs([deb for deb in debs if deb.name not in installed], store)
         with _files_after(Job(root, _SCRIPTS / "install_extra.sh", inputs), sandbox) as after:
             before = (it for it in files.values() if not _VOLATILE.fullmatch(it.path))
             yield changed_entries(before, after)
+
+
+def _flattened(layers: Sequence[Layer], work: Path) -> Layer:
+    """A sandbox knows no whiteouts."""
+    if len(layers) == 1:
+        return layers[0]
+    path = work / "root.tar"
+    with merged_entries(layers) as files:
+        return Layer("root", write_tar(files.values(), path), path.stat().st_size, opener(path))
 
 
 def changed_entries(before: Iterable[Entry], after: Iterable[Entry]) -> list[Entry]:

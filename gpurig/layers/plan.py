@@ -33,8 +33,13 @@ class Planner:
         libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
         self._cuda = [_cuda_plan(lock), *(plan for plan in libraries if plan.packages)]
         self._python = replace(_conda_plan(lock, "python", "python"), layout=layout)
-        apt = LayerPlan("apt", "apt", lock.debian.extra, (self._os, *self._cuda))
-        self._apt = replace(apt, is_scaffold=self._os.is_scaffold)
+        added = tuple(deb for deb in lock.debian.extra if deb.name in lock.debian.added)
+        settled = tuple(deb for deb in lock.debian.extra if deb not in added)
+        system = partial(LayerPlan, kind="apt", is_scaffold=self._os.is_scaffold)
+        self._apt = [system("apt", packages=settled, needs=(self._os, *self._cuda))]
+        if added:
+            needs = (self._os, *self._apt, *self._cuda)
+            self._apt.append(system("added-apt", packages=added, needs=needs))
         self._compiler = [
             self._placed("compiler", "compiler", it.packages, is_scaffold=not lock.compiler)
             for it in filter(None, [lock.compiler or lock.build_compiler])
@@ -42,11 +47,12 @@ class Planner:
 
     def layers(self) -> list[LayerPlan]:
         lock = self._lock
-        *big, small = self._wheels(lock.pypi.wheels)
+        *big, small, added = self._wheels(lock.pypi.wheels, lock.pypi.added)
         # The project's own code changes most often, so no step is built on it.
         own = [it for it in lock.pypi.sources if it.editable is not None]
         built = self._built("built-wheels", [it for it in lock.pypi.sources if it not in own])
-        layers = [*self._cuda, *self._compiler, self._python, *big, self._os, self._apt, small]
+        layers = [*self._cuda, *self._compiler, self._python, *big, self._os, self._apt[0], small]
+        layers += [*self._apt[1:], *([added] if added.packages else [])]
         layers += built
         for step in lock.steps:
             layers.append(self._step(step, layers))
@@ -59,7 +65,7 @@ class Planner:
         needs = [self._os]
         debians = _DEBIANS_COMPILERS & {it.partition("=")[0] for it in self._lock.debian.requests}
         uses_nvcc = source.compiles == "cuda" and self._lock.compiler is not None
-        needs += [self._apt] if source.compiles and debians else []
+        needs += self._apt if source.compiles and debians else []
         needs += self._cuda if uses_nvcc else []
         needs += self._compiler if uses_nvcc or (source.compiles and not debians) else []
         needs += [self._python, *self._for_building(source.build)]
@@ -70,12 +76,14 @@ class Planner:
             name, "source", packages, tuple(needs), is_scaffold=True, variables=variables
         )
 
-    def _wheels(self, wheels: Sequence[Wheel]) -> list[LayerPlan]:
-        """The small ones' comes last."""
+    def _wheels(self, wheels: Sequence[Wheel], added: Sequence[str] = ()) -> list[LayerPlan]:
+        """The last two are of the small ones: those that were there first, and the `added`."""
         big = [wheel for wheel in wheels if wheel.size >= BIG_WHEEL_BYTES]
         big = sorted(big, key=lambda w: (w.name != "torch", -w.size, w.name))[:MOST_BIG_WHEELS]
         groups = {f"wheel-{wheel.name}": [wheel] for wheel in big}
-        groups["small-wheels"] = [wheel for wheel in wheels if wheel not in big]
+        small = [wheel for wheel in wheels if wheel not in big]
+        groups["small-wheels"] = [wheel for wheel in small if wheel.name not in added]
+        groups["added-wheels"] = [wheel for wheel in small if wheel.name in added]
         by_name = {wheel.name: wheel for wheel in wheels}
         return [
             self._placed(

@@ -158,6 +158,8 @@ class DebianLock(Record):
     # Debian's toolkit, or what the runfile needs in order to run. Neither is installed by dpkg.
     toolkit_source: Literal["debian", "runfile"] | None = None
     toolkit: tuple[Deb, ...] = ()
+    # Those of `extra` that a relock added, which lie in a layer of their own.
+    added: tuple[Word, ...] = ()
 
 
 class CondaLock(Record):
@@ -177,6 +179,8 @@ class PypiLock(Record):
     # A digest of what else the solver was given: requirements files, and what conda provides.
     given: Sha256 | None = None
     overlaps: tuple[Overlap, ...] = ()
+    # The wheels that a relock added, which lie in a layer of their own.
+    added: tuple[Word, ...] = ()
     # The system libraries that wheels load, each with one of those wheels.
     libraries: Annotated[dict[Word, Word], _SORTED] = {}
 

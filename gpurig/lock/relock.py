@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gpurig.findings import BadInput
+from gpurig.lock.additions import with_additions
 from gpurig.lock.conda import solve_conda, versions_as_of, with_driver_stub
 from gpurig.lock.conda_contents import python_packages
 from gpurig.lock.debian import RunOnBase, solve_debian, suites_for
@@ -52,7 +53,8 @@ def relock(
         files=own.pin_files() if own else None,
         inputs=own.inputs if own else {},
     )
-    return _OnTop(own.settled if own else spec, lock, earlier, store, run_on_base, own).locked()
+    on_top = _OnTop(own.settled if own else spec, lock, earlier, store, run_on_base, own)
+    return with_additions(on_top.locked(), earlier)
 
 
 class _OnTop:

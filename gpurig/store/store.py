@@ -64,27 +64,35 @@ class Store:
         return matches
 
     def ensure(
-        self, wanted: Iterable[PinnedT], locate: Callable[[list[PinnedT]], Addresses]
+        self,
+        wanted: Iterable[PinnedT],
+        locate: Callable[[list[PinnedT]], Addresses],
+        on_arrival: Callable[[str], None] = lambda sha256: None,
+        stop: threading.Event | None = None,
     ) -> None:
         """Download what is absent or corrupt. Only then is `locate` asked for addresses."""
+        wanted = list(wanted)
         missing = self.lacking(wanted)
         for pinned in [it for it in missing if it.sha256 in self.local_files]:
             self._download(pinned, [self.local_files[pinned.sha256].as_uri()], threading.Event())
             missing.remove(pinned)
-        if not missing:
-            return
-        if self.offline:
+        if missing and self.offline:
             problem = f"The cache lacks {len(missing)} of the lock's files, like {missing[0].file}."
             remedy = "Run it once without --offline, or build from a bundle (docs/offline.md)."
             raise ToolFailed.of("offline", problem, remedy)
+        for sha256 in {it.sha256 for it in wanted} - {it.sha256 for it in missing}:
+            on_arrival(sha256)
+        if not missing:
+            return
         addresses = locate(missing)
         megabytes = sum(pinned.size or 0 for pinned in missing) / 1e6
         over = "over " * any(pinned.size is None for pinned in missing)
         self.progress.say(f"Downloading {len(missing)} file(s), {over}{megabytes:,.0f} MB")
-        cancelled = threading.Event()
+        cancelled = stop or threading.Event()
 
         def download(pinned: Pinned) -> None:
             self._download(pinned, addresses[pinned.sha256], cancelled)
+            on_arrival(pinned.sha256)
 
         # Unlike an executor, this pool does not make Ctrl-C wait for a server that has stalled.
         with ThreadPool(PARALLEL_DOWNLOADS) as pool:

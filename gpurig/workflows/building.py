@@ -1,13 +1,16 @@
 """Locks a spec, builds its image, delivers it and verifies it."""
 
 import os
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpurig.findings import BadInput, Finding
 from gpurig.image.archive import write_archive
 from gpurig.image.oci import Image, full_tag
+from gpurig.image.preloading import Preloader
 from gpurig.layers.assemble import assemble_image
+from gpurig.layers.build import OnLowest
 from gpurig.layers.environment import environment
 from gpurig.lock.changes import Change
 from gpurig.lock.model import Lock
@@ -66,13 +69,17 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
 
     store = Store(progress, options.offline)
     locked = Locked(lock, []) if lock else update_lock(project, store, machine)
-    locked, image = _assemble(project, locked, store, machine)
-    if archive:
-        progress.say(f"Writing {archive}")
-        write_archive(image, tag, archive)
-    if engine:
-        progress.say(f"Loading {tag} into Docker")
-        engine.load(image, tag)
+    with closing(Preloader(engine)) if engine else nullcontext() as preloader:
+        locked, image = _assemble(
+            project, locked, store, machine, preloader.offer if preloader else None
+        )
+        if archive:
+            progress.say(f"Writing {archive}")
+            write_archive(image, tag, archive)
+        if engine and preloader:
+            progress.say(f"Loading {tag} into Docker")
+            preloader.finish()
+            engine.load(image, tag)
 
     report = None
     if options.verify:
@@ -119,10 +126,16 @@ def ready_to_build(project: Project, locked: Locked, store: Store, machine: Mach
 
 
 def _assemble(
-    project: Project, locked: Locked, store: Store, machine: Machine
+    project: Project,
+    locked: Locked,
+    store: Store,
+    machine: Machine,
+    on_lowest: OnLowest | None = None,
 ) -> tuple[Locked, Image]:
     locked = ready_to_build(project, locked, store, machine)
-    return locked, assemble_image(locked.lock, project.dotfiles, store, lambda: machine.sandbox)
+    return locked, assemble_image(
+        locked.lock, project.dotfiles, store, lambda: machine.sandbox, on_lowest
+    )
 
 
 def _check_outputs(options: BuildOptions) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import rattler
 
 from gpurig.lock.mirrors import conda_channel
+from gpurig.store.holding import held
 
 TOOLS = Path(sys.prefix) / "test-tools"
 PACKAGES = [
@@ -35,9 +36,11 @@ def oldest_python():
 @cache
 def installed(name, *packages):
     marker = TOOLS / f"{name}.installed"
-    if not marker.exists() or marker.read_text() != str(packages):
-        asyncio.run(install(packages, TOOLS / name, TOOLS / "cache"))
-        marker.write_text(str(packages))
+    TOOLS.mkdir(exist_ok=True)
+    with held(TOOLS / "installing.lock"):  # The tests run in two processes.
+        if not marker.exists() or marker.read_text() != str(packages):
+            asyncio.run(install(packages, TOOLS / name, TOOLS / "cache"))
+            marker.write_text(str(packages))
     return TOOLS / name
 
 
