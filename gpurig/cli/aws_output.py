@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from gpurig.cli.output import aligned
+
 if TYPE_CHECKING:
     from gpurig.cloud.inventory import Instance, Launch
     from gpurig.workflows.aws_inventory import Found
@@ -52,8 +54,7 @@ def table(found: Sequence["Found"]) -> list[str]:
         middles = [_cells(instance) for instance in it.launch.instances]
         for middle in middles or [["-", "-", _NO_INSTANCE, "-", "-", "-"]]:
             rows.append([printable(it.launch.name), it.account.region, *middle, printable(owner)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned(rows)
 
 
 def printable(tag: str) -> str:

@@ -89,6 +89,11 @@ def show(result: Result, as_json: bool, ok: bool) -> None:
         _print_findings(result.diagnosis)
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def _print_findings(findings: Sequence[Finding]) -> None:
     for finding in findings:
         text = f"{finding.severity}: {finding.located_problem}\n{finding.remedy} [{finding.code}]"

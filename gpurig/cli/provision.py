@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from invoke import Context, task
 
 from gpurig.cli import flags
-from gpurig.cli.output import Result, reported
+from gpurig.cli.output import Result, aligned, reported
 
 if TYPE_CHECKING:
     from gpurig.workflows.provisioning import HostResult
@@ -119,6 +119,4 @@ def _add_hosts(result: Result, hosts: "list[HostResult]", only_looked: bool) -> 
             checks = [", ".join(f"{n} {name}" for name, n in counts.items()), report.gpu]
         rows.append([host.name, "ok" if host.ok else "failed", str(host.changed), *checks])
     result.fields["hosts"] = listed
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    if hosts:
-        result.lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    result.lines += aligned(rows) if hosts else []

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpurig.image.archive import open_archive
-from gpurig.image.engine import LABEL
+from gpurig.image.engine import LABEL, OWNER
 from tests.support import reproducing
 from tests.support.running import GPURIG, NO_ENGINE, gpurig, needs_root
 from tests.support.tools import tool
@@ -112,16 +112,35 @@ def test_edit_relocks_and_rebuilds_only_what_changed(built, tiny_project, tiny_e
     assert (offline.json["id"], "Building" in offline.stderr) == (ran.json["id"], False)
 
 
+def test_additions_get_small_layers_of_their_own(tiny_project, tiny_env, built, engine, new_tag):
+    spec = tiny_project / "gpurig.yaml"
+    spec.write_text(spec.read_text().replace("apt: small", "apt: small, other"))
+    flags, options = (
+        ["build-image", "--no-verify", "--json"],
+        {"cwd": tiny_project, "env": tiny_env},
+    )
+    ran = gpurig(*flags, "--tag", new_tag(), **options).succeeded()
+    new_layers = [it["name"] for it in ran.json["layers"] if it not in built.result["layers"]]
+    assert new_layers == ["added-apt", "settings"]
+    script = "small; other; ls /etc/issue*; ldconfig -p | grep -c cudart.so.10; dpkg --audit"
+    said = engine.client.containers.run(ran.json["image"], ["sh", "-ec", script], remove=True)
+    assert said.decode().splitlines() == ["small 1.0", "other 1.0", "/etc/issue", "1"]
+
+
 def test_stopped_build_leaves_nothing_behind(tiny_project, tiny_mirrors, engine, tmp_path):
     def ours():
-        label = {"filters": {"label": LABEL}, "quiet": True}
-        containers = engine.client.api.containers(all=True, **label)
-        return {it["Id"] for it in containers}, set(engine.client.api.images(**label))
+        """Other tests use the engine meanwhile."""
+        api, owner = engine.client.api, f"-{build.pid}-"
+        containers = api.containers(all=True, filters={"label": OWNER})
+        tags = [tag for it in api.images(filters={"label": LABEL}) for tag in it["RepoTags"] or ()]
+        return [it for it in containers if owner in it["Labels"][OWNER]], [
+            it for it in tags if owner in it
+        ]
 
-    before, env = ours(), os.environ | tiny_mirrors.env | {"GPURIG_CACHE": str(tmp_path / "cache")}
+    env = os.environ | tiny_mirrors.env | {"GPURIG_CACHE": str(tmp_path / "cache")}
     with subprocess.Popen([*GPURIG, "build-image"], cwd=tiny_project, env=env) as build:
-        while ours()[0] <= before[0] and build.poll() is None:
+        while not ours()[0] and build.poll() is None:
             time.sleep(0.2)
         build.send_signal(signal.SIGTERM)
-    assert (build.returncode, ours()) == (130, before)
+    assert (build.returncode, ours()) == (130, ([], []))
     assert os.listdir(tmp_path / "cache/tmp") == []
