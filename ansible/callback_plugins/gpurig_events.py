@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.callback import CallbackBase
 
 
@@ -17,6 +18,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         super().__init__()
         self._path = os.environ.get("GPURIG_EVENTS")
         self.disabled = not self._path
+        if self._path:
+            # No variable sets this. At the default, Ansible keeps a core busy while it only waits.
+            constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self._result("changed" if result.is_changed() else "ok", result)
