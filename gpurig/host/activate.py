@@ -2,14 +2,14 @@
 
 import shlex
 
-from gpurig.layers.environment import Layout, plain_variables
+from gpurig.layers.environment import Layout, plain_variables, search_paths
 from gpurig.lock.model import Lock
 
 
 def activate_script(lock: Lock, layout: Layout) -> str:
     values = {name: shlex.quote(it) for name, it in plain_variables(lock, layout).items()}
     values["LANG"] = f'"${{LANG:-{values["LANG"]}}}"'
-    for name, folders in layout.search_paths.items():
+    for name, folders in search_paths(lock, layout).items():
         values[name] = shlex.quote(":".join(folders)) + f'"${{{name}:+:${name}}}"'
     saving = (f'unset _gpurig_{it}; [ -z "${{{it}+set}}" ] || _gpurig_{it}=${it}' for it in values)
     restoring = (

@@ -17,7 +17,7 @@ from gpurig.host.packing import kept, packed_layer
 from gpurig.image.entries import file
 from gpurig.image.oci import Layer, memory_layer
 from gpurig.image.tars import tar_chunks
-from gpurig.layers.environment import PREFIX, Layout, login_script, plain_variables
+from gpurig.layers.environment import PREFIX, Layout, login_script, plain_variables, search_paths
 from gpurig.layers.settings import settings_entries
 from gpurig.lock.model import Lock
 from gpurig.progress import Progress
@@ -63,7 +63,9 @@ def environment_variables(
         "layers": listed,
         "python": next(it["file"] for it in listed if it["name"] == "python"),
         "variables": plain_variables(lock, layout),
-        "search_paths": {name: list(folders) for name, folders in layout.search_paths.items()},
+        "search_paths": {
+            name: list(folders) for name, folders in search_paths(lock, layout).items()
+        },
         "login_script": login_script(lock),
     }
 

@@ -85,7 +85,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if lock is None:
         items[:] = [item for item in items if _applies_without_a_lock(item, gpu_run)]
         return
-    locked = {package.name for kind, package in lock.pins() if kind in ("deb", "conda", "wheel")}
+    locked = lock.parts
     locked |= {"nvcc"} if lock.compiler else set()
     locked |= {"tvm-cuda"} if wheel_launches_on(lock.cuda) else set()
     installation = config.stash[_ASSIGNMENT].installation

@@ -26,7 +26,7 @@ def test_cuda_libraries_load(python):
     assert not failures, "; ".join(failures)
 
 
-@pytest.mark.needs("default-prefix")
+@pytest.mark.needs("default-prefix", "debian-base")
 def test_loader_cache_lists_the_libraries(host):
     """So that they load even where a job script has replaced LD_LIBRARY_PATH."""
     cache = host.check_output("/sbin/ldconfig -p")

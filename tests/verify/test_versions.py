@@ -17,12 +17,14 @@ def differences(pinned, installed):
 
 
 @pytest.mark.needs("image")
+@pytest.mark.needs("debian-base")
 def test_system_is_debian_12(host):
     release = host.file("/etc/os-release").content_string
     assert {"ID=debian", 'VERSION_ID="12"'} <= set(release.splitlines()), release
 
 
 @pytest.mark.needs("image")
+@pytest.mark.needs("debian-base")
 def test_debian_packages_match_the_lock(host, lock):
     listing = host.check_output("dpkg-query -Wf %s", "${db:Status-Status} ${Package} ${Version}\n")
     rows = [line.split() for line in listing.splitlines()]
