@@ -100,6 +100,10 @@ def build_variables(lock: Lock, layout: Layout, with_nvcc: bool) -> dict[str, st
     variables = environment(lock.model_copy(update={"spec": {}}), layout)
     variables |= {"PREFIX": layout.prefix, "LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
     variables |= {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    if numbers(lock.python) < (3, 8):
+        # Its own link command has --sysroot=/, under which conda's gcc finds no C library.
+        libraries = f"{layout.prefix}/lib"
+        variables["LDSHARED"] = f"gcc -pthread -shared -L{libraries} -Wl,-rpath={libraries}"
     if not with_nvcc or not (known := toolkit(lock.cuda)):
         return variables
     # The sandbox has no card that a build could ask.

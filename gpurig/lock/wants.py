@@ -55,7 +55,11 @@ def compiler_requests(spec: Spec) -> tuple[str, ...]:
     if known is None:
         return ()
     glibc = "2.17" if numbers(spec.cuda) < (12,) else "2.28"
-    return (f"gxx_impl_linux-64 {known.last_gcc}.*", f"sysroot_linux-64 {glibc}.*")
+    headers = f"sysroot_linux-64 {glibc}.*"
+    if numbers(spec.python) < (3, 8) and glibc == "2.17":
+        # This Python.h includes crypt.h, which later builds of the headers leave out.
+        headers = "sysroot_linux-64[version='2.17.*',build_number='<=13']"
+    return (f"gxx_impl_linux-64 {known.last_gcc}.*", headers)
 
 
 def pypi_requests(spec: Spec) -> tuple[str, ...]:
