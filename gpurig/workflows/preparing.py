@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gpurig.findings import Finding
 from gpurig.host import variables
 from gpurig.host.cards import card_table
 from gpurig.host.packing import kept, packed_folder
@@ -20,6 +21,8 @@ from gpurig.workflows.project import Project
 @dataclass(frozen=True)
 class Prepared:
     variables: dict[str, Any]
+    # The lock's warnings.
+    findings: Sequence[Finding] = ()
 
     @property
     def unpacked_bytes(self) -> int:
@@ -72,5 +75,6 @@ def prepare(
             "gpurig_dotfiles": variables.dotfiles_archive(project.dotfiles) if has_dotfiles else "",
             "gpurig_user": lock.spec.get("user", ""),
             "gpurig_environments": environments,
-        }
+        },
+        current.findings,
     )

@@ -100,6 +100,8 @@ def provision_hosts(
         write_variables(variables, work / "variables.yml")
         arguments = [*inventory, "-e", f"@{work / 'variables.yml'}", *["--check"] * options.check]
         outcomes = _run(arguments, options, progress)
+    for outcome in outcomes:
+        outcome.findings += prepared.findings
     if not options.verify or _only_looks(options):
         return [_result(outcome) for outcome in outcomes]
     with ThreadPoolExecutor(_VERIFIED_AT_ONCE) as pool:
