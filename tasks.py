@@ -45,7 +45,7 @@ def lint(context: Context) -> None:
     for folder in sorted({path.parent for path in Path(__file__).parent.glob("ansible/**/*.py")}):
         _run(context, "mypy", *map(str, folder.glob("*.py")))
     _run(context, "lint-imports")
-    _run(context, "ansible-lint", "--quiet", "--project-dir", "ansible", "ansible")
+    _run(context, "ansible-lint", "-q", "--project-dir", "ansible", "ansible")
 
 
 @task(auto_shortflags=False, help={"offline": "Only write docs/matrix.md from the tables."})
