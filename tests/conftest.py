@@ -25,12 +25,10 @@ def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the gpu tests that skip")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_itemcollected(item):
     """With two processes, each builds the costly fixtures of its own half only."""
-    for item in items:
-        uses_images = item.path.parent.name != "unit" and "provisioning" not in item.path.name
-        item.add_marker(pytest.mark.xdist_group("images" if uses_images else "rest"))
+    uses_images = item.path.parent.name == "integration" and "provisioning" not in item.path.name
+    item.add_marker(pytest.mark.xdist_group("images" if uses_images else "rest"))
 
 
 @pytest.hookimpl(wrapper=True)
