@@ -27,8 +27,8 @@ def pytest_addoption(parser):
 
 def pytest_itemcollected(item):
     """With two processes, each builds the costly fixtures of its own half only."""
-    uses_images = item.path.parent.name == "integration" and "provisioning" not in item.path.name
-    item.add_marker(pytest.mark.xdist_group("images" if uses_images else "rest"))
+    half = "default-image" if "default_build" in item.fixturenames else "rest"
+    item.add_marker(pytest.mark.xdist_group(half))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ Event = dict[str, Any]
 
 _POLL_SECONDS = 0.05
 _FORKS = 20
+_SYSTEM_CONFIG = "/etc/ansible/ansible.cfg"
 # The user's own variables override these.
 _DEFAULTS = {"ANSIBLE_FORKS": str(_FORKS), "ANSIBLE_TIMEOUT": "20"}
 _SETTINGS = {
@@ -44,7 +46,7 @@ def run_playbook(
         program = [sys.executable, "-P", "-m", "ansible", "playbook"]
         process = subprocess.Popen(
             [*program, str(shipped.ANSIBLE / name), *arguments],
-            env=_DEFAULTS | os.environ | _SETTINGS | own,
+            env=_DEFAULTS | _without_compression() | os.environ | _SETTINGS | own,
             stdout=sys.stderr if show else log,
             stderr=sys.stderr if show else log,
         )
@@ -59,6 +61,17 @@ def run_playbook(
         if not seen:
             log.seek(0)
             raise _no_host_reached(log.read())
+
+
+def _without_compression() -> dict[str, str]:
+    """Ansible's own default has ssh compress the layers again, which is slower than unpacking."""
+    chosen = os.environ.get("ANSIBLE_CONFIG", "")
+    places = (chosen, f"{chosen}/ansible.cfg", "ansible.cfg", "~/.ansible.cfg", _SYSTEM_CONFIG)
+    for place in places:
+        with suppress(OSError):
+            if re.search(rb"(?m)^\s*ssh_args\b", Path(place).expanduser().read_bytes()):
+                return {}
+    return {"ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=60s"}
 
 
 def _events(path: Path, process: "subprocess.Popen[bytes]") -> Iterator[Event]:

@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python
 """Adds components such as non-free to the host's own apt sources for its distribution.
 
 They are edited in place, since a second entry for an archive must repeat the first one's options.

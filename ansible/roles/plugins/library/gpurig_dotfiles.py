@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python
 """Puts dotfiles into a home folder. Whatever is in their way is renamed, never removed."""
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python
 """One step of installing an environment. Its action plugin sends what the step needs."""
 
 from __future__ import annotations

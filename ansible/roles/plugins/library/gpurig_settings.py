@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python
 """Writes the system's settings for an environment, and brings the loader's cache up to date.
 
 One task where `copy`, `blockinfile` and `command` would take five, each a round trip for a fleet.
