@@ -37,7 +37,6 @@ _PackageT = TypeVar("_PackageT", bound=Package)
 _Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
 # Hears of the bottom layers that are ready, each time that a layer has been built.
 OnLowest = Callable[[Sequence[Layer]], None]
-_SANDBOXED = ("installer", "os", "apt", "step")
 
 
 def build_layers(
@@ -102,7 +101,7 @@ class _Builder:
         self.store.progress.say(f"Building layer {plan.name}")
         with ExitStack() as held:
             work = held.enter_context(scratch())
-            make = self._in_the_sandbox if plan.kind in _SANDBOXED else self._assembled
+            make = self._in_the_sandbox if plan.is_sandboxed else self._assembled
             made = make(plan, needs, work)
             entries = held.enter_context(made) if isinstance(made, AbstractContextManager) else made
             return {plan.key: save_layer(plan.name, plan.key, entries)}

@@ -63,6 +63,10 @@ class LayerPlan:
         return layer_key(self.kind, [needed.key for needed in self.needs], self.variables)
 
     @property
+    def is_sandboxed(self) -> bool:
+        return self.kind in ("installer", "os", "apt", "step", "source")
+
+    @property
     def own_files(self) -> list[Pinned]:
         files: list[Pinned] = [*self.packages, *(winner for _, winner in self.yields)]
         files += [self.installer.pinned] if self.installer else []

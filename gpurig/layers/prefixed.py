@@ -18,10 +18,5 @@ def prefixed_layers(
     lock: Lock, layout: Layout, store: Store, sandbox: Callable[[], Sandbox]
 ) -> list[Layer]:
     """From the bottom, without the settings. A system layer is built only if another needs it."""
-    plans = plan_layers(lock, layout)
-    wanted = [plan.name for plan in plans if plan.kind not in _SYSTEM]
-    needed = set(wanted)
-    for plan in [*reversed(plans), *reversed(plans)]:
-        needed |= {it.name for it in plan.needs if plan.name in needed}
-    built = build_layers([plan for plan in plans if plan.name in needed], lock, store, sandbox)
-    return [layer for layer in built if layer.name in wanted]
+    plans = [plan for plan in plan_layers(lock, layout) if plan.kind not in _SYSTEM]
+    return build_layers(plans, lock, store, sandbox)

@@ -10,7 +10,6 @@ from gpurig.layers.layer_plan import LayerPlan
 
 # Beyond this the disk is the limit.
 _MOST_WORKERS = 4
-_SANDBOXED = ("installer", "os", "apt", "step", "source")
 
 # Takes what to call with each sha256 that is at hand, and the event that tells it to give up.
 Download = Callable[[Callable[[str], None], threading.Event], None]
@@ -91,7 +90,7 @@ class Schedule:
                 left = [
                     plan
                     for plan in self._waiting
-                    if (plan.kind in _SANDBOXED) == sandboxed and plan.key not in self._layers
+                    if plan.is_sandboxed == sandboxed and plan.key not in self._layers
                 ]
                 if not left:
                     break
