@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -91,6 +92,19 @@ class Engine:
             with suppress(*_FAILURES):
                 self.client.images.remove(tag)
 
+    def tag(self, image: str, tag: str) -> None:
+        name, _, version = tag.rpartition(":")
+        with engine_errors(f"tagging {tag}"):
+            self.client.api.tag(image, name, version)
+
+    def id_of(self, tag: str, layers: list[str]) -> str | None:
+        """containerd's store has IDs of its own. None if another build has taken the tag."""
+        with engine_errors(f"looking for {tag}"), suppress(ImageNotFound):
+            found = self.client.api.inspect_image(tag)
+            if found["RootFS"].get("Layers") == layers:
+                return str(found["Id"])
+        return None
+
     def require(self, tag: str) -> None:
         with engine_errors(f"looking for {tag}"):
             try:
@@ -168,8 +182,17 @@ class Engine:
     @property
     def reuses_layers(self) -> bool:
         """containerd's store can accept an image whose layers it then cannot export."""
+        return "io.containerd.snapshotter" not in str(self._info.get("DriverStatus"))
+
+    @property
+    def stores_through_fuse(self) -> bool:
+        remaps_users = "name=userns" in (self._info.get("SecurityOptions") or ())
+        return self._info.get("Driver") == "fuse-overlayfs" and not remaps_users
+
+    @cached_property
+    def _info(self) -> dict[str, Any]:
         with engine_errors("asking for its storage driver"):
-            return "io.containerd.snapshotter" not in str(self.client.info().get("DriverStatus"))
+            return dict(self.client.info())
 
     def _lowest_layers_held(self, image: Image) -> int:
         if not self.reuses_layers:

@@ -6,14 +6,17 @@ from contextlib import ExitStack, contextmanager
 from subprocess import CompletedProcess
 from typing import cast
 
-from docker.types import LogConfig
+from docker.types import LogConfig, Mount
 
 from gpurig.image.engine import LABEL, Engine, engine_errors
 from gpurig.image.entries import Entry, directory, open_tar, read_tar
 from gpurig.image.oci import make_image, memory_layer
 from gpurig.image.tars import tar_chunks
-from gpurig.sandbox.base import HOSTNAME, Job, Outcome
+from gpurig.sandbox.base import HOSTNAME, INPUT_FOLDER, Job, Outcome
 from gpurig.store.cache import scratch
+
+# Where dpkg and apt work. Volumes lie on the engine's own disk, which is far faster than FUSE.
+_BUSY_FOLDERS = ("/usr", "/var", f"/{INPUT_FOLDER}")
 
 
 class ContainerSandbox:
@@ -25,6 +28,8 @@ class ContainerSandbox:
         # Unique, so that no other build shares the image and removes it.
         labels = {LABEL: f"sandbox-{uuid.uuid4().hex}"}
         empty = make_image([memory_layer("empty", [directory("etc")])], {"Labels": labels})
+        # A build from source gets none, since it may rename or link files across those folders.
+        volumes = _BUSY_FOLDERS if self._engine.stores_through_fuse and not job.above else ()
         with engine_errors(f"running {job.script.name}"), ExitStack() as cleanup:
             tag = cleanup.enter_context(self._engine.loaded(empty))
             container = cleanup.enter_context(
@@ -33,6 +38,7 @@ class ContainerSandbox:
                     job.command(),
                     hostname=HOSTNAME,
                     network_mode="none",
+                    mounts=[Mount(folder, source=None) for folder in volumes],
                     log_config=LogConfig(type="json-file"),
                 )
             )
@@ -50,7 +56,9 @@ class ContainerSandbox:
             def files() -> Iterator[Entry]:
                 exported = cleanup.enter_context(scratch()) / "root.tar"
                 with exported.open("wb") as output:
-                    tar = container.get_archive(job.output)[0] if job.output else container.export()
+                    # An export leaves volumes out, but alone undoes an engine's userns-remap.
+                    folder = job.output or ("/" if volumes else None)
+                    tar = container.get_archive(folder)[0] if folder else container.export()
                     output.writelines(cast(Iterator[bytes], tar))
                 return read_tar(cleanup.enter_context(open_tar(exported)))
 

@@ -1,5 +1,6 @@
 import pytest
 
+from gpurig.image.engine import Engine
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.progress import Progress
@@ -31,3 +32,18 @@ def test_sandbox_is_cut_off_and_arguments_stay_text(engine, kind, tmp_path, monk
     # The routing table holds at most its heading.
     assert done.stdout in [f"$(id); `id` gpurig clean {lines}\n" for lines in (0, 1)]
     assert (done.returncode, done.stderr) == (5, "said\n")
+
+
+def test_sandbox_gives_the_same_files_with_and_without_volumes(engine, tmp_path, monkeypatch):
+    sandbox, lock = Machine("docker", Progress()).sandbox, default_lock()
+    [base] = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: sandbox)
+    script = tmp_path / "script.sh"
+    script.write_text("echo new >/usr/made; chown 7:8 /usr/made; rm /usr/bin/yes; chmod 711 /var")
+    seen = []
+    for has_volumes in (True, False):
+        monkeypatch.setattr(Engine, "stores_through_fuse", has_volumes)
+        with sandbox.run(Job(base, script, {})) as outcome:
+            seen.append({it.path: it for it in outcome.files() if not it.path.startswith("etc/")})
+    assert seen[0] == seen[1]
+    assert (seen[0]["usr/made"].uid, seen[0]["var"].mode) == (7, 0o711)
+    assert "usr/bin/yes" not in seen[0]
