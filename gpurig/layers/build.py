@@ -25,7 +25,8 @@ from gpurig.layers.nvidia_installer import installer_entries
 from gpurig.layers.own_code import built_wheel, project_entries, stage_step
 from gpurig.layers.plan import LayerPlan
 from gpurig.layers.schedule import Schedule
-from gpurig.layers.wheels import WheelFile, compiled_entries, wheel_entries
+from gpurig.layers.wheel_archives import WheelFile
+from gpurig.layers.wheels import compiled_entries, wheel_entries
 from gpurig.lock.addresses import addresses
 from gpurig.lock.model import Archive, CondaPackage, Deb, Lock, LockedStep, Package, Source, Wheel
 from gpurig.lock.wheel_contents import files_of
@@ -173,7 +174,7 @@ class _Builder:
             wheels = stage_step(step.name, output, work)
             (work / "files").mkdir(exist_ok=True)
             yield [
-                *compiled_entries(work / "files", version, interpreter, plan.layout),
+                *compiled_entries(work / "files", version, interpreter),
                 *wheel_entries(wheels, version, interpreter, work, plan.layout),
             ]
 

@@ -19,16 +19,16 @@ def remove_bytecode(staged: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def compile_bytecode(interpreter: Path, staged: Path, final: str) -> None:
+def compile_bytecode(interpreter: Path, staged: Path) -> None:
     # -S keeps the packages' .pth files from running, so no sandbox is needed.
-    command = [str(interpreter), "-S", "-s", "-B", str(_SCRIPT), str(staged), final]
+    command = [str(interpreter), "-S", "-s", "-B", str(_SCRIPT), str(staged)]
     shares = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
     with ThreadPoolExecutor(shares) as pool:
         failures = pool.map(_failure, ([*command, str(n), str(shares)] for n in range(shares)))
     if failure := next(filter(None, failures), None):
         raise ToolFailed.of(
             "bytecode-failed",
-            f"The image's Python could not compile {final}: {failure}",
+            f"The image's Python could not compile bytecode: {failure}",
             "Build on x86-64 Linux with glibc 2.28 or later. GPURIG_CACHE must have free space "
             "and allow programs to run.",
         )

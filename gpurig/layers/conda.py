@@ -40,8 +40,7 @@ def python_entries(
 ) -> Iterator[Entry]:
     staged = install_packages(packages, layout.prefix, store, work)
     remove_bytecode(staged)
-    library = f"lib/python{series(python)}"
-    compile_bytecode(staged / "bin" / "python", staged / library, f"{layout.prefix}/{library}")
+    compile_bytecode(staged / "bin" / "python", staged / "lib" / f"python{series(python)}")
     return prefix_entries(staged, PREFIX)
 
 

@@ -1,14 +1,19 @@
 """The one list of environment variables, and where things lie in an image."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gpurig.compat.cards import capability
 from gpurig.compat.tables import numbers, series
 from gpurig.compat.toolkits import toolkit
-from gpurig.lock.model import Lock
 from gpurig.spec.model import IMAGE_PREFIX
+
+if TYPE_CHECKING:
+    from gpurig.lock.model import Lock
 
 PREFIX = IMAGE_PREFIX
 COMPILER = f"{PREFIX}/compiler"

@@ -14,7 +14,7 @@ from gpurig.image.unpack import unpack
 from gpurig.layers.bytecode import remove_bytecode
 from gpurig.layers.environment import PREFIX, PROJECT, Layout, site_packages
 from gpurig.layers.from_source import wheels_in
-from gpurig.layers.wheels import WheelFile
+from gpurig.layers.wheel_archives import WheelFile
 from gpurig.lock.model import Archive, Source
 from gpurig.store.store import Store
 

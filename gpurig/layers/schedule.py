@@ -1,6 +1,7 @@
 """Starts each layer as soon as its files have arrived and the layers that it needs are built."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,6 +11,8 @@ from gpurig.layers.layer_plan import LayerPlan
 
 # Beyond this the disk is the limit.
 _MOST_WORKERS = 4
+# A thread that moves bytes waits this long for one that runs Python, at each read and write.
+_SWITCH_SECONDS = 0.0005
 
 # Takes what to call with each sha256 that is at hand, and the event that tells it to give up.
 Download = Callable[[Callable[[str], None], threading.Event], None]
@@ -31,8 +34,10 @@ class Schedule:
         on_built: Callable[[], None],
     ) -> None:
         """Sandboxes stay on this thread, where Ctrl-C removes them at once."""
+        sys.setswitchinterval(_SWITCH_SECONDS)
         work = partial(self._work, build, on_built)
-        count = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+        # A core stays for Docker, which can load a layer only after all those below it.
+        count = min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_WORKERS)
         # Nothing waits for this one, since a server may have stalled.
         self._start(partial(download, self._arrived, self._stopped))
         workers = [self._start(partial(work, sandboxed=False)) for _ in range(count)]

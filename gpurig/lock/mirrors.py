@@ -48,6 +48,9 @@ def _apt_sources(security: bool) -> Iterator[str]:
         return
     own_suite = system.get("VERSION_CODENAME", RELEASE_SUITE) + ("-security" if security else "")
     listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    # Or apt would take a second to read its lists of packages.
+    listing += ["-oDir::State::Lists=/dev/null", "-oDir::State::Status=/dev/null"]
+    listing += ["-oDir::Cache::PkgCache=", "-oDir::Cache::SrcPkgCache="]
     for uri in _output(*listing, f"Release: {own_suite}", "Component: main").split():
         if uri.startswith("mirror+file:"):  # As on Debian's cloud images.
             lines = _read(Path(uri.removeprefix("mirror+file:").rstrip("/")))

@@ -17,6 +17,7 @@ STALL_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 60
 _CHUNK_BYTES = 64 * 1024
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+_this_thread = threading.local()
 
 
 class FetchError(Exception):
@@ -96,12 +97,20 @@ def _from_disk(url: str, offset: int) -> Iterator[tuple[int, Iterator[bytes]]]:
         yield 0, iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
+def _session() -> requests.Session:
+    """One for each thread. A new TLS connection costs more than most files do."""
+    if not hasattr(_this_thread, "session"):
+        _this_thread.session = requests.Session()
+    session: requests.Session = _this_thread.session
+    return session
+
+
 @contextmanager
 def _from_server(url: str, offset: int) -> Iterator[tuple[int, Iterator[bytes]]]:
     """Yield the offset at which the server's bytes start, and the bytes."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
     try:
-        with requests.get(
+        with _session().get(
             url, headers=headers, stream=True, timeout=STALL_SECONDS, verify=ca_bundle() or True
         ) as response:
             status = response.status_code

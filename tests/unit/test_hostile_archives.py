@@ -16,7 +16,8 @@ from gpurig.image.unpack import unpack
 from gpurig.layers.conda import extract_package, install_packages
 from gpurig.layers.debian import os_entries
 from gpurig.layers.environment import IMAGE_LAYOUT
-from gpurig.layers.wheels import WheelFile, wheel_entries
+from gpurig.layers.wheel_archives import WheelFile
+from gpurig.layers.wheels import wheel_entries
 from gpurig.lock.model import CondaPackage, Deb
 from gpurig.progress import Progress
 from gpurig.store.cache import scratch

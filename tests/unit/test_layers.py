@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from elftools.elf.elffile import ELFFile
 
 from gpurig.image.entries import file
@@ -11,7 +12,7 @@ from gpurig.layers.bytecode import compile_bytecode
 from gpurig.layers.cache import cached_layer, save_layer
 from gpurig.layers.environment import environment, login_script
 from gpurig.layers.plan import plan_layers
-from gpurig.layers.wheel_fixes import fixed
+from gpurig.layers.wheel_fixes import FIXES
 from tests.support.running import default_lock
 from tests.support.tools import tool
 
@@ -79,17 +80,30 @@ def test_bytecode_runs_and_does_not_depend_on_its_neighbours(tmp_path):
         for name in ["z", *range(neighbours)]:
             (folder / f"{name}.py").write_text(source)
         (folder / "old.py").write_text("print 'Python 2'")
-        compile_bytecode(Path(sys.executable), folder, "/final")
+        compile_bytecode(Path(sys.executable), folder)
         compiled.append(next(folder.glob("__pycache__/z.*")).read_bytes())
     assert compiled[0] == compiled[1]
-    code, names = marshal.loads(compiled[0][16:]), {}
-    exec(code, names)
-    assert (code.co_filename, names["f"](None), names["f"]("b")) == ("/final/z.py", True, False)
+    names = {}
+    exec(marshal.loads(compiled[0][16:]), names)
+    assert (names["f"](None), names["f"]("b")) == (True, False)
+
+
+@pytest.mark.parametrize("python", ["this", "3.14"])
+def test_imported_bytecode_knows_its_whole_path(tmp_path, python):
+    (tmp_path / "where.py").write_text("def f(): return lambda: 0\n")
+    program = sys.executable if python == "this" else tool("python3.14")
+    compile_bytecode(Path(program), tmp_path)
+    script = "import where; print(where.f().__code__.co_filename)"
+    ran = subprocess.run(
+        [program, "-v", "-c", script], env={"PYTHONPATH": tmp_path}, capture_output=True, text=True
+    )
+    assert ran.stdout == f"{tmp_path}/where.py\n"
+    assert f".pyc matches {tmp_path}/where.py" in ran.stderr
 
 
 def test_bytecode_of_constant_slices(tmp_path):
     (tmp_path / "cut.py").write_text("def f(x): return x[1:-1], x[::2]\nprint(f('abcd'))\n")
-    compile_bytecode(Path(tool("python3.14")), tmp_path, "/final")
+    compile_bytecode(Path(tool("python3.14")), tmp_path)
     compiled = next(tmp_path.glob("__pycache__/cut.*"))
     assert subprocess.check_output([tool("python3.14"), compiled], text=True) == "('bc', 'ac')\n"
 
@@ -99,5 +113,6 @@ def test_executable_stack_is_cleared(tmp_path):
     clean, elf = bytes(program), ELFFile(io.BytesIO(program))
     stack = [it["p_type"] for it in elf.iter_segments()].index("PT_GNU_STACK")
     program[elf["e_phoff"] + stack * elf["e_phentsize"] + 4] |= 1
-    with fixed("torch/lib/libtorch_cpu.so", io.BytesIO(program), tmp_path) as content:
-        assert content.read() == clean != program
+    (tmp_path / "library").write_bytes(program)
+    FIXES["torch/lib/libtorch_cpu.so"](tmp_path / "library")
+    assert (tmp_path / "library").read_bytes() == clean != program

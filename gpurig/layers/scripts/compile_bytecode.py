@@ -1,6 +1,6 @@
 """Writes reproducible bytecode. Runs under the image's own Python, 3.7 or later.
 
-Usage: compile_bytecode.py STAGED_FOLDER FINAL_FOLDER SHARE SHARES
+Usage: compile_bytecode.py FOLDER SHARE SHARES
 """
 
 from __future__ import annotations
@@ -60,11 +60,12 @@ def serialise(code: types.CodeType) -> bytes:
     return data
 
 
-def compile_file(staged: str, final: str) -> None:
+def compile_file(staged: str) -> None:
     with open(staged, "rb") as file:
         source = file.read()
     try:
-        code = compile(source, final, "exec", dont_inherit=True)
+        # This format repeats the name in each function, and importing puts in the whole path.
+        code = compile(source, os.path.basename(staged), "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return  # Packages ship templates and Python 2 files, which nothing imports.
     output = importlib.util.cache_from_source(staged)
@@ -80,10 +81,10 @@ def sources(staged: str) -> Iterator[str]:
         yield from (path for path in paths if not os.path.islink(path))
 
 
-def main(staged: str, final: str, share: str, shares: str) -> None:
+def main(staged: str, share: str, shares: str) -> None:
     warnings.simplefilter("ignore")
     for path in sorted(sources(staged))[int(share) :: int(shares)]:
-        compile_file(path, final + path[len(staged) :])
+        compile_file(path)
 
 
 if __name__ == "__main__":
