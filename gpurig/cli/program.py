@@ -1,5 +1,7 @@
 """The `gpurig` command: the tasks that `invoke` runs in a checkout."""
 
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,6 +77,17 @@ def _bad_flags_reported() -> Iterator[None]:
 
 
 def main() -> None:
+    try:
+        try:
+            _run()
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # As under `| head`. Python would flush once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+
+
+def _run() -> None:
     tasks = Collection(*TASKS)
     if (answer := completion.answer(sys.argv[1:], tasks)) is not None:
         print(answer, end="")

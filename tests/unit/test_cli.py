@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,7 +13,7 @@ from gpurig.image.oci import make_image, memory_layer
 from gpurig.progress import Progress
 from gpurig.target.gpus import gpu_options
 from gpurig.workflows.machine import Machine
-from tests.support.running import CHECKOUT, INVOKE, NO_ENGINE, gpurig
+from tests.support.running import CHECKOUT, GPURIG, INVOKE, NO_ENGINE, gpurig
 
 
 @pytest.fixture
@@ -150,3 +151,14 @@ def test_gpu_choices_become_dockers_device_requests():
     assert gpu_options("none") == {"environment": {"NVIDIA_VISIBLE_DEVICES": "void"}}
     with pytest.raises(BadInput):
         gpu_options("k80")
+
+
+@pytest.mark.parametrize("arguments", [["build-image", "--help"], ["check", "--json"]])
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_reader_that_has_gone_gives_no_traceback(arguments, unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    ran = subprocess.run([*GPURIG, *arguments], stdout=writing, stderr=subprocess.PIPE, env=env)
+    os.close(writing)
+    assert (ran.returncode, ran.stderr) == (141, b"")
