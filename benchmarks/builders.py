@@ -17,8 +17,9 @@ import docker
 import dockerfiles
 
 from gpurig import shipped
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.lock.model import TOOLKIT
+from gpurig.spec.locate import lock_path
 from gpurig.spec.model import render
 
 LOCK = read_lock(lock_path(shipped.DEFAULT_SPEC))

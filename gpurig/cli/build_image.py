@@ -37,8 +37,9 @@ def build_image(
     """Build a spec's Docker image, and verify it."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows import building
+        from gpurig.workflows.build_request import BuildOptions
         from gpurig.workflows.project import default_tag, open_project
+        from gpurig.workflows.unchanged import retag_if_unchanged
 
         progress, lock = TerminalProgress(), None
         if bundle is None:
@@ -56,7 +57,7 @@ def build_image(
             name = tag or default_tag(project.spec_path)
             result.lines.append(f"Would build {name} from {project.spec_path}.")
             return
-        options = building.BuildOptions(
+        options = BuildOptions(
             tag=tag,
             locked=locked,
             offline=offline or bundle is not None,
@@ -66,19 +67,21 @@ def build_image(
             junit=Path(junit).expanduser() if junit else None,
             lock=lock,
         )
-        built = building.build_image(project, options, progress)
+        if (built := retag_if_unchanged(project, options)) is None:
+            from gpurig.workflows import building
+
+            built = building.build_image(project, options, progress)
 
         result.findings += built.findings
-        layers = built.image.layers
         result.fields |= {
             "image": built.tag,
-            "id": built.image.id,
-            "layers": [{"name": it.name, "digest": it.digest, "size": it.size} for it in layers],
+            "id": built.id,
+            "layers": built.layers,
             "archive": str(built.archive) if built.archive else None,
         }
         result.add_changes(built.changes)
-        size = sum(layer.size for layer in layers) / 1e9
-        result.lines.append(f"Built {built.tag}, {size:.2f} GB, ID {built.image.id}")
+        size = sum(layer["size"] for layer in built.layers) / 1e9
+        result.lines.append(f"Built {built.tag}, {size:.2f} GB, ID {built.id}")
         if not built.in_engine:
             result.lines.append(f"Load it with: docker load --input {built.archive}")
         if built.report:

@@ -5,11 +5,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from rich import progress as bars
-from rich.console import Console
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gpurig.progress import Progress
+
+if TYPE_CHECKING:
+    from rich import progress as bars
 
 # In a log, only transfers that take a while get a line.
 _WORTH_A_LINE_BYTES = 20_000_000
@@ -17,7 +19,15 @@ _WORTH_A_LINE_BYTES = 20_000_000
 
 class TerminalProgress(Progress):
     def __init__(self) -> None:
-        self._bars = bars.Progress(
+        self._turn = threading.Lock()
+
+    @cached_property
+    def _bars(self) -> "bars.Progress":
+        from rich import progress as bars
+        from rich.console import Console
+
+        atexit.register(self._stop_bars)
+        return bars.Progress(
             bars.TextColumn("  {task.description:<40.40}", markup=False),
             bars.BarColumn(),
             bars.DownloadColumn(),
@@ -27,8 +37,6 @@ class TerminalProgress(Progress):
             transient=True,
             redirect_stdout=False,
         )
-        self._turn = threading.Lock()
-        atexit.register(self._stop_bars)
 
     def _stop_bars(self) -> None:
         """Gives the cursor back, even if a download was abandoned."""
@@ -41,7 +49,9 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def transfer(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
-        if not self._bars.console.is_terminal:
+        with self._turn:
+            is_terminal = self._bars.console.is_terminal
+        if not is_terminal:
             yield lambda done: None
             if size and size >= _WORTH_A_LINE_BYTES:
                 self.say(f"  {name}, {size / 1e6:,.0f} MB")

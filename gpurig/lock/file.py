@@ -13,12 +13,6 @@ MOST_BYTES = 20_000_000
 _START_AGAIN = "Restore it from version control, or delete it and run `gpurig lock`."
 
 
-def lock_path(spec_path: Path) -> Path:
-    if spec_path.suffix in (".yaml", ".yml"):
-        return spec_path.with_suffix(".lock")
-    return spec_path.with_name(f"{spec_path.name}.lock")
-
-
 def lock_bytes(lock: Lock) -> bytes:
     return lock.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n"
 

@@ -1,4 +1,4 @@
-"""Finds the file that --spec means."""
+"""Finds the file that --spec means, and its lock."""
 
 import os
 from pathlib import Path
@@ -12,6 +12,12 @@ LOCAL_SPEC = Path("gpurig.yaml")
 
 def shipped_specs() -> dict[str, Path]:
     return {spec.stem: spec for spec in sorted(shipped.IMAGES.glob("*.yaml"))}
+
+
+def lock_path(spec_path: Path) -> Path:
+    if spec_path.suffix in (".yaml", ".yml"):
+        return spec_path.with_suffix(".lock")
+    return spec_path.with_name(f"{spec_path.name}.lock")
 
 
 def locate_spec(name_or_path: str | None) -> Path:

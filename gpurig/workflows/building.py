@@ -2,62 +2,39 @@
 
 import os
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
-from gpurig.findings import BadInput, Finding
+from gpurig.findings import BadInput
 from gpurig.image.archive import write_archive
 from gpurig.image.oci import Image, full_tag
 from gpurig.image.preloading import Preloader
 from gpurig.layers.assemble import assemble_image
 from gpurig.layers.build import OnLowest
 from gpurig.layers.environment import environment
-from gpurig.lock.changes import Change
-from gpurig.lock.model import Lock
+from gpurig.layers.plan import plan_layers
+from gpurig.lock.file import lock_bytes
 from gpurig.progress import Progress
 from gpurig.sandbox.chroot import unpack_layers
 from gpurig.store.store import Store
 from gpurig.target.chroot import chroot_target
 from gpurig.target.container import container_target
-from gpurig.verify.report import Report
+from gpurig.workflows.build_request import BuildOptions, Built, BuiltLayer
 from gpurig.workflows.dockerfile import require_agreement
-from gpurig.workflows.locking import Locked, record_installer, require_current_lock, update_lock
+from gpurig.workflows.locking import Locked, frozen_lock, record_installer, update_lock
 from gpurig.workflows.machine import CHROOT, Machine
 from gpurig.workflows.outputs import require_writable
 from gpurig.workflows.own.parts import OwnParts
 from gpurig.workflows.project import Project, default_tag
+from gpurig.workflows.unchanged import remember
 
 _EULA = "https://docs.nvidia.com/cuda/eula/"
-
-
-@dataclass(frozen=True)
-class BuildOptions:
-    tag: str | None = None
-    locked: bool = False
-    offline: bool = False
-    output: Path | None = None
-    sandbox: str | None = None
-    verify: bool = True
-    junit: Path | None = None
-    lock: Lock | None = None  # A bundle's, which is built as it is.
-
-
-@dataclass(frozen=True)
-class Built:
-    tag: str
-    image: Image
-    in_engine: bool
-    archive: Path | None
-    changes: list[Change]
-    report: Report | None
-    findings: list[Finding] = field(default_factory=list)  # The lock's warnings.
 
 
 def build_image(project: Project, options: BuildOptions, progress: Progress) -> Built:
     tag = full_tag(options.tag or default_tag(project.spec_path))
     _check_outputs(options)
-    frozen_by = "--locked" if options.locked else "--offline" if options.offline else None
-    lock = options.lock or (require_current_lock(project, frozen_by) if frozen_by else None)
+    lock = options.lock or frozen_lock(project, options.locked, options.offline)
 
     machine = Machine(options.sandbox, progress)
     # Asked now, so that a machine with no sandbox hears of it before anything is downloaded.
@@ -81,15 +58,20 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
             preloader.finish()
             engine.load(image, tag)
 
-    report = None
-    if options.verify:
-        # Imported here because it brings in pytest.
-        from gpurig.workflows.verifying import verify_image
+    layers = [BuiltLayer(name=it.name, digest=it.digest, size=it.size) for it in image.layers]
+    built = Built(tag, image.id, layers, locked.findings, bool(engine), archive, locked.changes)
+    if engine and project.is_on_disk:
+        keys = [plan.key for plan in plan_layers(locked.lock)]
+        remember(project, lock_bytes(locked.lock), keys, built, engine)
+    if not options.verify:
+        return built
 
-        progress.say(f"Verifying {tag}")
-        with container_target(engine, tag) if engine else chroot_target(image) as target:
-            report = verify_image(target, image, progress, options.junit)
-    return Built(tag, image, engine is not None, archive, locked.changes, report, locked.findings)
+    # Imported here because it brings in pytest.
+    from gpurig.workflows.verifying import verify_image
+
+    progress.say(f"Verifying {tag}")
+    with container_target(engine, tag) if engine else chroot_target(image) as target:
+        return replace(built, report=verify_image(target, image, progress, options.junit))
 
 
 def build_root(

@@ -16,7 +16,7 @@ from gpurig.spec.locate import LOCAL_SPEC
 from gpurig.spec.model import render
 from gpurig.store.store import Pinned, Store
 from gpurig.workflows.building import ready_to_build
-from gpurig.workflows.locking import Locked, require_current_lock, update_lock
+from gpurig.workflows.locking import Locked, frozen_lock, require_current_lock, update_lock
 from gpurig.workflows.machine import Machine
 from gpurig.workflows.outputs import require_writable
 from gpurig.workflows.project import Project, default_tag, licence_note
@@ -33,11 +33,8 @@ class Gathering:
     def gather(self, project: Project, progress: Progress) -> tuple[Locked, Store]:
         """Afterwards the store holds every file that a build needs."""
         machine, store = Machine(self.sandbox, progress), Store(progress, self.offline)
-        if self.locked or self.offline:
-            flag = "--locked" if self.locked else "--offline"
-            locked = Locked(require_current_lock(project, flag), [])
-        else:
-            locked = update_lock(project, store, machine)
+        frozen = frozen_lock(project, self.locked, self.offline)
+        locked = Locked(frozen, []) if frozen else update_lock(project, store, machine)
         locked = ready_to_build(project, locked, store, machine)
         store.ensure(needed_files(locked.lock), partial(addresses, locked.lock))
         return locked, store

@@ -11,12 +11,13 @@ from gpurig.findings import BadInput, Finding
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.lock.changes import Change, changes
-from gpurig.lock.file import lock_path, read_lock, write_lock
+from gpurig.lock.file import read_lock, write_lock
 from gpurig.lock.findings import lock_findings
 from gpurig.lock.installer import with_first_download
 from gpurig.lock.model import Installer, Lock
 from gpurig.lock.relock import relock
 from gpurig.sandbox.base import Job
+from gpurig.spec.locate import lock_path
 from gpurig.store.cache import cache_folder, replacing
 from gpurig.store.store import Store
 from gpurig.workflows.machine import Machine
@@ -55,6 +56,13 @@ def why_stale(project: Project, lock: Lock | None) -> str | None:
     if changed_inputs := sorted(dict(inputs.items() ^ lock.inputs.items())):
         return f"Since {project.lock_path} was written, these changed: {', '.join(changed_inputs)}"
     return None
+
+
+def frozen_lock(project: Project, locked: bool, offline: bool) -> Lock | None:
+    """Under either flag the lock must be current as it is. With neither, this gives None."""
+    if not locked and not offline:
+        return None
+    return require_current_lock(project, "--locked" if locked else "--offline")
 
 
 def require_current_lock(project: Project, flag: str) -> Lock:

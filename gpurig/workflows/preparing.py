@@ -13,7 +13,7 @@ from gpurig.layers.prefixed import prefixed_layers
 from gpurig.progress import Progress
 from gpurig.store.store import Store
 from gpurig.workflows.building import ready_to_build
-from gpurig.workflows.locking import Locked, require_current_lock, update_lock
+from gpurig.workflows.locking import Locked, frozen_lock, update_lock
 from gpurig.workflows.machine import Machine
 from gpurig.workflows.project import Project
 
@@ -48,10 +48,8 @@ def prepare(
 ) -> Prepared:
     """`prefixes` are the spec's in full, one for each home folder if it starts with ~."""
     machine, store = Machine(None, progress), Store(progress, offline)
-    if locked or offline:
-        current = Locked(require_current_lock(project, "--locked" if locked else "--offline"), [])
-    else:
-        current = update_lock(project, store, machine)
+    frozen = frozen_lock(project, locked, offline)
+    current = Locked(frozen, []) if frozen else update_lock(project, store, machine)
     lock = ready_to_build(project, current, store, machine).lock
     typed = project.spec.prefix or PREFIX
     if prefixes is None:  # Any home gives the sizes.

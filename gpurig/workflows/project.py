@@ -8,10 +8,9 @@ from gpurig import shipped
 from gpurig.compat.check import check
 from gpurig.findings import Faulty, Finding, has_errors
 from gpurig.layers.environment import CUDA_HOME
-from gpurig.lock.file import lock_path
 from gpurig.spec.dotfiles import Dotfile, read_dotfiles
 from gpurig.spec.load import load_with_ancestors, path_in_spec
-from gpurig.spec.locate import LOCAL_SPEC, locate_spec
+from gpurig.spec.locate import LOCAL_SPEC, locate_spec, lock_path
 from gpurig.spec.model import Spec
 from gpurig.spec.requirements import Requirements
 from gpurig.spec.torch_lines import with_requirements

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -112,6 +113,30 @@ def test_edit_relocks_and_rebuilds_only_what_changed(built, tiny_project, tiny_e
     assert (offline.json["id"], "Building" in offline.stderr) == (ran.json["id"], False)
 
 
+def test_unchanged_build_only_tags_the_image(built, tiny_project, tiny_env, engine, new_tag):
+    def build():
+        flags = ["build-image", "--no-verify", "--json", "--tag", new_tag()]
+        ran = gpurig(*flags, cwd=tiny_project, env=tiny_env).succeeded()
+        assert engine.client.images.get(ran.json["image"]).id == ran.json["id"]
+        return ran.json | {"image": None, "changes": []}, "Loading" in ran.stderr
+
+    dotfile = tiny_project / "dots/inputrc"
+    dotfile.write_text("set bell-style visible\n")
+    first, loaded = build()
+    assert (loaded, build()) == (True, (first, False))
+
+    engine.client.images.remove(first["id"], force=True)
+    assert build() == (first, True)
+    for record in Path(tiny_env["GPURIG_CACHE"], "builds").iterdir():
+        record.write_text('{"layers": [1]}')
+    assert build() == (first, True)
+
+    dotfile.write_text("set bell-style audible\n")
+    stale = gpurig("build-image", "--no-verify", "--locked", cwd=tiny_project, env=tiny_env)
+    assert (stale.status, "[stale-lock]" in stale.stderr) == (2, True)
+    assert build()[0]["id"] != first["id"]
+
+
 def test_additions_get_small_layers_of_their_own(tiny_project, tiny_env, built, engine, new_tag):
     spec = tiny_project / "gpurig.yaml"
     spec.write_text(spec.read_text().replace("apt: small", "apt: small, other"))
@@ -139,8 +164,10 @@ def test_stopped_build_leaves_nothing_behind(tiny_project, tiny_mirrors, engine,
 
     env = os.environ | tiny_mirrors.env | {"GPURIG_CACHE": str(tmp_path / "cache")}
     with subprocess.Popen([*GPURIG, "build-image"], cwd=tiny_project, env=env) as build:
-        while not ours()[0] and build.poll() is None:
+        while not (sandboxes := ours()[0]) and build.poll() is None:
             time.sleep(0.2)
         build.send_signal(signal.SIGTERM)
     assert (build.returncode, ours()) == (130, ([], []))
     assert os.listdir(tmp_path / "cache/tmp") == []
+    volumes = {mount["Name"] for it in sandboxes for mount in it["Mounts"]}
+    assert volumes.isdisjoint(volume.name for volume in engine.client.volumes.list())

@@ -7,9 +7,9 @@ import pytest
 from gpurig.image.entries import read_staged
 from gpurig.layers.conda import extract_package
 from gpurig.lock.addresses import addresses
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
-from gpurig.spec.locate import shipped_specs
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.store import Store
 from gpurig.target.container import container_target
 from tests.support.nvidia_installers import publish

@@ -10,11 +10,11 @@ from gpurig.image.oci import make_image, memory_layer
 from gpurig.layers.build import build_layers
 from gpurig.layers.environment import PREFIX
 from gpurig.layers.plan import os_plan, plan_layers
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.lock.mirrors import conda_channel, debian_mirrors, pypi_index
 from gpurig.lock.model import RELEASE_SUITE
 from gpurig.progress import Progress
-from gpurig.spec.locate import shipped_specs
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.http import ca_bundle
 from gpurig.store.store import Store
 from gpurig.workflows.machine import Machine

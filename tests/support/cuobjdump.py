@@ -11,10 +11,10 @@ from gpurig.image.unpack import unpack
 from gpurig.layers.conda import extract_package
 from gpurig.layers.debian_toolkit import debian_toolkit_entries
 from gpurig.lock.addresses import addresses
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.lock.model import CondaPackage, Wheel
 from gpurig.progress import Progress
-from gpurig.spec.locate import shipped_specs
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 from tests.support.tools import TOOLS

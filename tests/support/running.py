@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from gpurig import shipped
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
+from gpurig.spec.locate import lock_path
 
 CHECKOUT = Path(__file__).parents[2]
 GPURIG = [str(Path(sys.executable).with_name("gpurig"))]

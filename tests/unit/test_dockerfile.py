@@ -5,8 +5,8 @@ import pytest
 
 from gpurig.findings import BadInput
 from gpurig.layers.environment import environment
-from gpurig.lock.file import lock_path, read_lock
-from gpurig.spec.locate import shipped_specs
+from gpurig.lock.file import read_lock
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.workflows.dockerfile import env_block, require_agreement
 from tests.support.running import CHECKOUT, default_lock
 

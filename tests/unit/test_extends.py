@@ -3,9 +3,9 @@ import pytest
 from gpurig.compat.check import check, verdict
 from gpurig.findings import BadInput
 from gpurig.layers.plan import plan_layers
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.spec.load import load_spec, parse_spec
-from gpurig.spec.locate import shipped_specs
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.spec.model import render
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from gpurig import shipped
 from gpurig.findings import BadInput
-from gpurig.lock.file import lock_bytes, lock_path, parse_lock, read_lock
+from gpurig.lock.file import lock_bytes, parse_lock, read_lock
+from gpurig.spec.locate import lock_path
 from gpurig.workflows.locking import why_stale
 from gpurig.workflows.project import open_project
 

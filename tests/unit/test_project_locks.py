@@ -7,11 +7,12 @@ import pytest
 
 from gpurig.compat.stack import NONE
 from gpurig.findings import BadInput, GpurigError
-from gpurig.lock.file import lock_bytes, lock_path, write_lock
+from gpurig.lock.file import lock_bytes, write_lock
 from gpurig.lock.python_solver import PythonSolver, Question
 from gpurig.lock.uv import Uv
 from gpurig.progress import Progress
 from gpurig.spec.load import load_spec
+from gpurig.spec.locate import lock_path
 from gpurig.store.store import Store
 from gpurig.workflows.building import ready_to_build
 from gpurig.workflows.importing.drafting import draft_from

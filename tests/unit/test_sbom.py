@@ -8,10 +8,10 @@ import zstandard
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from gpurig.lock.file import lock_path, read_lock
+from gpurig.lock.file import read_lock
 from gpurig.lock.model import Archive, PythonPackages, Source
 from gpurig.progress import Progress
-from gpurig.spec.locate import shipped_specs
+from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.store import Store
 from gpurig.workflows.sbom.document import components, document
 from tests.support.debian_repo import deb_bytes

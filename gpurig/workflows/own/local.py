@@ -7,10 +7,10 @@ from pathlib import Path
 
 from gpurig.image.entries import Entry, directory, file, from_disk, symlink
 from gpurig.layers.own_code import TOP
-from gpurig.lock.file import lock_path
 from gpurig.lock.own import digest
 from gpurig.spec.addresses import is_address, public
 from gpurig.spec.load import path_in_spec
+from gpurig.spec.locate import lock_path
 from gpurig.spec.project_files import ProjectFile, list_files, place_of
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import MOST_BYTES
