@@ -36,7 +36,7 @@ def aws_down(
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
         from gpurig.spec.locate import locate_spec
-        from gpurig.workflows.aws_inventory import chosen, default_name, survey, take_down
+        from gpurig.workflows.aws.inventory import chosen, default_name, survey, take_down
 
         names = [it.strip() for it in name or []]
         if spec is not None:

@@ -8,7 +8,7 @@ from gpurig.cli.output import aligned
 
 if TYPE_CHECKING:
     from gpurig.cloud.inventory import Instance, Launch
-    from gpurig.workflows.aws_inventory import Found
+    from gpurig.workflows.aws.inventory import Found
 
 PROFILE = "The AWS profile. Default: boto3's, as from AWS_PROFILE."
 REGION = "The AWS region. Default: boto3's, from AWS_DEFAULT_REGION or the profile."

@@ -17,7 +17,7 @@ from gpurig.cloud.request import Request
 from gpurig.findings import BadInput, Faulty, Finding, GpurigError, Severity, ToolFailed
 from gpurig.progress import Progress
 from gpurig.workflows import provisioning
-from gpurig.workflows.aws_planning import (
+from gpurig.workflows.aws.planning import (
     NewInstance,
     Plan,
     SameInstance,

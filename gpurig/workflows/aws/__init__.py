@@ -1,0 +1,1 @@
+"""What the `aws-` commands do with `cloud`, `host` and `verify`."""
