@@ -42,6 +42,11 @@ def test_markupsafe_builds_only_as_of_its_own_day(build, tmp_path):
     assert {it.name: it.version for it in source.build.wheels}["setuptools"] == "41.2.0"
 
 
+def test_c_extension_builds_for_python_3_7(build):
+    spec = "extends: cuda10.0\ntorch: none\npip: [none, MarkupSafe==1.0]\nas_of: 2019-09-01\n"
+    build(spec + "imports: markupsafe._speedups\n").succeeded()
+
+
 def test_cmake_project_is_built_with_tools_that_stay_out(build, server):
     archive = archive_of("triple-1.0", CMAKE_PROJECT)
     (server.folder / "triple.tar.gz").write_bytes(archive)

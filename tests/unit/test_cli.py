@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -151,6 +152,13 @@ def test_gpu_choices_become_dockers_device_requests():
     assert gpu_options("none") == {"environment": {"NVIDIA_VISIBLE_DEVICES": "void"}}
     with pytest.raises(BadInput):
         gpu_options("k80")
+
+
+def test_unchanged_build_needs_no_heavy_import():
+    light = "gpurig.cli.program, gpurig.cli.progress, gpurig.workflows.unchanged"
+    script = f"import sys, {light}; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert loaded.isdisjoint({"pydantic", "rattler", "rich", "elftools", "installer", "pytest"})
 
 
 @pytest.mark.parametrize("arguments", [["build-image", "--help"], ["check", "--json"]])

@@ -61,6 +61,12 @@ def test_as_of_takes_that_days_releases(lock, index):
     assert lock("as_of: 2022-07-15", "tree").lock.wheel("leaf").version == "2.0"
 
 
+def test_as_of_spares_a_package_that_was_uploaded_again(lock, index):
+    add_wheel(index, "atomicwrites", "1.3.0", day="2022-07-09")
+    locked = lock("as_of: 2019-09-01", "atomicwrites==1.3.0").lock
+    assert locked.wheel("atomicwrites").version == "1.3.0"
+
+
 def test_private_index_leaves_no_trace(lock, tmp_path, monkeypatch):
     add_wheel(tmp_path / "private", "mine", "1.0", requires=["leaf"], day=None)
     monkeypatch.setenv("TOKEN", "s3cret")
