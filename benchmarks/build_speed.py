@@ -16,11 +16,8 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, astuple
 from pathlib import Path
 
-from builders import Builder, Dockerfile, Gpurig, Sample
-
+from benchmarks.builders import Builder, Dockerfile, Gpurig, Sample
 from gpurig.layers.plan import BIG_WHEEL_BYTES
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.support.python_repos import add_wheel
 
 CASES = {
@@ -45,6 +42,8 @@ SMALL_WHEELS = (
     "zipp",
     "toolz",
 )
+# Each takes minutes, and no target is set against it.
+RUN_ONCE = {("cold", "ordinary"), ("apt", "ordinary")}
 FEW_WHEELS, MOST_DOCKER_LAYERS = 20, 125
 
 Samples = dict[tuple[str, str], list[Sample]]
@@ -57,24 +56,27 @@ def measure(cases: Sequence[str], names: Sequence[str], rounds: int, work: Path)
         samples[case, name].append(sample)
         print(f"{case}, {name}: {sample}", file=sys.stderr, flush=True)
 
+    def is_due(case: str, name: str) -> bool:
+        return case in cases and not ((case, name) in RUN_ONCE and (case, name) in samples)
+
     builders: dict[str, Builder] = {}
-    with ExitStack() as started:
+    with ExitStack() as everything:
+        started = {name: everything.enter_context(ExitStack()) for name in names}
         for turn in range(rounds):
             # Who goes first changes with each round.
             order = [*names[turn % len(names) :], *names[: turn % len(names)]]
-            if "cold" in cases or not builders:
-                started.close()
-                builders = {name: start(name, work, started) for name in order}
-                for name in order:
-                    record("cold", name, builders[name].build())
+            for name in (it for it in order if is_due("cold", it) or it not in builders):
+                started[name].close()
+                builders[name] = start(name, work, started[name])
+                record("cold", name, builders[name].build())
             changes = {
                 "nothing": {},
                 "wheel": {"pip": [SMALL_WHEELS[turn]]},
                 "apt": {"apt": [SMALL_DEBS[turn]]},
             }
-            for case in (case for case in changes if case in cases):
-                for name in order:
-                    record(case, name, builders[name].build(**changes[case]))
+            for case, change in changes.items():
+                for name in (it for it in order if is_due(case, it)):
+                    record(case, name, builders[name].build(**change))
             if isinstance(gpurig := builders.get("gpurig"), Gpurig):
                 if "second" in cases and ("cold" in cases or not turn):
                     record("second", "gpurig", gpurig.build_second_spec())

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import docker
-import dockerfiles
 
+from benchmarks import dockerfiles
 from gpurig import shipped
 from gpurig.lock.file import read_lock
 from gpurig.lock.model import TOOLKIT
