@@ -130,7 +130,7 @@ def last_lines(process: CompletedProcess[str]) -> str:
 
 @contextmanager
 def _files_after(job: Job, sandbox: Sandbox) -> Iterator[list[Entry]]:
-    with sandbox.run(job) as outcome:
+    with sandbox.run(replace(job, may_split=True)) as outcome:
         process = outcome.process
         if process.returncode != 0:
             raise ToolFailed.of(

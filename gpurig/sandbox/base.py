@@ -37,6 +37,8 @@ class Job:
     # The one top-level folder whose files are wanted afterwards.
     output: str | None = None
     seconds: int = TIME_LIMIT_SECONDS
+    # Whether /usr, /var and the inputs may be file systems of their own, as apt and dpkg allow.
+    may_split: bool = False
 
     def input_entries(self) -> list[Entry]:
         inputs = {**self.inputs, "script": self.script}

@@ -28,8 +28,7 @@ class ContainerSandbox:
         # Unique, so that no other build shares the image and removes it.
         labels = {LABEL: f"sandbox-{uuid.uuid4().hex}"}
         empty = make_image([memory_layer("empty", [directory("etc")])], {"Labels": labels})
-        # A build from source gets none, since it may rename or link files across those folders.
-        volumes = _BUSY_FOLDERS if self._engine.stores_through_fuse and not job.above else ()
+        volumes = _BUSY_FOLDERS if job.may_split and self._engine.stores_through_fuse else ()
         with engine_errors(f"running {job.script.name}"), ExitStack() as cleanup:
             tag = cleanup.enter_context(self._engine.loaded(empty))
             container = cleanup.enter_context(

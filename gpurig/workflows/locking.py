@@ -95,7 +95,7 @@ def update_lock(project: Project, store: Store, machine: Machine, upgrade: bool 
         # apt and its keyring come from pinned files, so the builder need not be Debian.
         trusted = earlier or read_lock(lock_path(shipped.DEFAULT_SPEC))
         [base] = build_layers([os_plan(trusted)], trusted, store, lambda: machine.sandbox)
-        with machine.sandbox.run(Job(base, script, inputs, arguments)) as outcome:
+        with machine.sandbox.run(Job(base, script, inputs, arguments, may_split=True)) as outcome:
             return outcome.process
 
     own, installer = OwnParts(project, store, machine), project.local_installer

@@ -42,7 +42,7 @@ def test_sandbox_gives_the_same_files_with_and_without_volumes(engine, tmp_path,
     seen = []
     for has_volumes in (True, False):
         monkeypatch.setattr(Engine, "stores_through_fuse", has_volumes)
-        with sandbox.run(Job(base, script, {})) as outcome:
+        with sandbox.run(Job(base, script, {}, may_split=True)) as outcome:
             seen.append({it.path: it for it in outcome.files() if not it.path.startswith("etc/")})
     assert seen[0] == seen[1]
     assert (seen[0]["usr/made"].uid, seen[0]["var"].mode) == (7, 0o711)
