@@ -27,11 +27,14 @@ END
 apt-get -c apt.conf -qq --error-on=any update >&2 || exit 10
 
 solve() {
-    if ! apt-get -c apt.conf --simulate install -- '?essential' "$@" >plan 2>&1; then
+    # --simulate would take seconds more, to rehearse each package's installation.
+    if ! apt-get -c apt.conf --print-uris --yes install -- '?essential' "$@" >plan 2>&1; then
         grep -v '^Reading\|^Building' plan >&2
         exit 11
     fi
-    sed -n 's/^Inst \([^ ]*\) (\([^ ]*\) .*/\1=\2/p' plan | xargs apt-cache -c apt.conf show
+    # A line has 'ADDRESS' NAME_VERSION_ARCHITECTURE.deb, with an epoch's colon as %3a.
+    sed -n "s/%3a/:/g; s/^'[^ ]*' \([^_]*\)_\([^_]*\)_.*/\1=\2/p" plan >chosen
+    xargs apt-cache -c apt.conf show <chosen
 }
 
 tools=$1 parts=$2
@@ -48,7 +51,7 @@ shift
     solve $base
     printf 'Section-Break: extra\n\n'
     # All of the base is asked for again, so that no extra package can stand in for a part of it.
-    base=$(sed -n 's/^Inst \([^ ]*\) .*/\1/p' plan)
+    base=$(cut -d= -f1 chosen)
     solve $base "$@"
     printf 'Section-Break: toolkit\n\n'
     if [ -n "$tools" ]; then solve $base $tools; fi
