@@ -1,19 +1,21 @@
 """Locks a spec, builds its image, delivers it and verifies it."""
 
 import os
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from gpurig.findings import BadInput
 from gpurig.image.archive import write_archive
+from gpurig.image.engine import Engine
 from gpurig.image.oci import Image, full_tag
 from gpurig.image.preloading import Preloader
 from gpurig.layers.assemble import assemble_image
 from gpurig.layers.build import OnLowest
 from gpurig.layers.environment import environment
 from gpurig.layers.plan import plan_layers
-from gpurig.lock.file import lock_bytes
+from gpurig.lock.file import parse_lock
+from gpurig.lock.model import Lock
 from gpurig.progress import Progress
 from gpurig.sandbox.chroot import unpack_layers
 from gpurig.store.store import Store
@@ -61,8 +63,7 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
     layers = [BuiltLayer(name=it.name, digest=it.digest, size=it.size) for it in image.layers]
     built = Built(tag, image.id, layers, locked.findings, bool(engine), archive, locked.changes)
     if engine and project.is_on_disk:
-        keys = [plan.key for plan in plan_layers(locked.lock)]
-        remember(project, lock_bytes(locked.lock), keys, built, engine)
+        _remember(project, locked.lock, built, engine)
     if not options.verify:
         return built
 
@@ -118,6 +119,14 @@ def _assemble(
     return locked, assemble_image(
         locked.lock, project.dotfiles, store, lambda: machine.sandbox, on_lowest
     )
+
+
+def _remember(project: Project, lock: Lock, built: Built, engine: Engine) -> None:
+    """By the lock as it is saved, line ends and all, unless that has changed during the build."""
+    with suppress(BadInput, OSError):  # The image is built, and a full disk must not deny it.
+        saved = project.lock_path.read_bytes()
+        if parse_lock(saved, str(project.lock_path)) == lock:
+            remember(project, saved, [plan.key for plan in plan_layers(lock)], built, engine)
 
 
 def _check_outputs(options: BuildOptions) -> None:

@@ -55,11 +55,7 @@ def remember(project: Project, lock: bytes, keys: list[str], built: Built, engin
         "keys": keys,
         "findings": list(map(asdict, built.findings)),
     }
-    # The image is built, and a full disk should not say otherwise.
-    with (
-        suppress(OSError),
-        replacing(_record_path(project, hashlib.sha256(lock).hexdigest())) as file,
-    ):
+    with replacing(_record_path(project, hashlib.sha256(lock).hexdigest())) as file:
         file.write(json.dumps(record).encode())
 
 

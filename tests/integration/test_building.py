@@ -125,6 +125,10 @@ def test_unchanged_build_only_tags_the_image(built, tiny_project, tiny_env, engi
     first, loaded = build()
     assert (loaded, build()) == (True, (first, False))
 
+    lock = tiny_project / "gpurig.lock"
+    lock.write_bytes(lock.read_bytes().replace(b"\n", b"\r\n"))
+    assert [build(), build()] == [(first, True), (first, False)]
+
     engine.client.images.remove(first["id"], force=True)
     assert build() == (first, True)
     for record in Path(tiny_env["GPURIG_CACHE"], "builds").iterdir():
