@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
+from elftools.common.exceptions import ELFError
 from installer import sources
 from installer.exceptions import InstallerError
 from installer.records import Hash
@@ -20,7 +21,15 @@ from gpurig.lock.wheel_contents import module_file
 
 BIG_FILE_BYTES = 4_000_000
 _BAD_STREAM = cast(type[Exception], isal_zlib.error)  # Its stubs call it an instance.
-_DAMAGE = (InstallerError, zipfile.BadZipFile, _BAD_STREAM, EOFError, ValueError, KeyError)
+_DAMAGE = (
+    InstallerError,
+    zipfile.BadZipFile,
+    _BAD_STREAM,
+    ELFError,
+    EOFError,
+    ValueError,
+    KeyError,
+)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import time
@@ -225,11 +226,11 @@ def test_mirror_that_keeps_failing(builds, sound, served, fault, cause):
     builds.assert_recovers()
 
 
-def nth(number, *words):
+def nth(number, *patterns):
     seen = []
 
     def is_fatal(request):
-        seen.extend([request] * all(word in request for word in words))
+        seen.extend([request] * all(re.search(it, request) for it in patterns))
         return len(seen) >= number
 
     return is_fatal
@@ -242,7 +243,7 @@ def nth(number, *words):
         ((1, "PUT", "/archive"), 5_000_000),
         ((1, "/wait"), 300),
         ((1, "/logs"), 0),
-        ((1, "/export"), 5_000_000),
+        ((1, "GET", "/export|/archive"), 5_000_000),
         ((1, "DELETE", "/containers/"), 0),
         ((2, "/images/load"), 5_000),
     ],

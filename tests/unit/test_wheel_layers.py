@@ -80,6 +80,11 @@ def test_record_matches_what_is_installed_even_after_a_fix(tmp_path):
     assert b"gpurig added" in found[f"{SITE}/tvm/relax/base_py_module.py"]
 
 
+def test_library_that_cannot_be_fixed_is_named(tmp_path):
+    with pytest.raises(Faulty, match="is not a valid wheel"):
+        layer([wheel(tmp_path, "torch", {"torch/lib/libtorch_cpu.so": NOISE})], tmp_path / "work")
+
+
 @pytest.mark.parametrize("name", ["a/lib.so", "a/code.py"], ids=["direct", "staged"])
 @pytest.mark.parametrize("offset", [40, 2000], ids=["stream", "checksum"])
 def test_damaged_member_is_named(tmp_path, name, offset):
