@@ -1,1 +1,9 @@
 """One thin Invoke task per command. All printing happens here."""
+
+import atexit
+import gc
+
+# Imports make many objects and little garbage. Collecting among them, as they load and once more
+# at exit, would be a fifth of a short command's time.
+gc.set_threshold(20_000)
+atexit.register(gc.freeze)
