@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from subprocess import CompletedProcess
 from typing import cast
 
@@ -54,11 +55,20 @@ class ContainerSandbox:
 
             def files() -> Iterator[Entry]:
                 exported = cleanup.enter_context(scratch()) / "root.tar"
-                with exported.open("wb") as output:
-                    # An export leaves volumes out, but alone undoes an engine's userns-remap.
-                    folder = job.output or ("/" if volumes else None)
-                    tar = container.get_archive(folder)[0] if folder else container.export()
-                    output.writelines(cast(Iterator[bytes], tar))
+                # An export leaves volumes out, but alone undoes an engine's userns-remap.
+                folder = job.output or ("/" if volumes else None)
+                tar = container.get_archive(folder)[0] if folder else container.export()
+                _save(cast(Iterator[bytes], tar), exported)
                 return read_tar(cleanup.enter_context(open_tar(exported)))
 
             yield Outcome(CompletedProcess(job.command(), status, stdout, stderr), files)
+
+
+def _save(tar: Iterator[bytes], path: Path) -> None:
+    try:
+        with path.open("wb") as output:
+            output.writelines(tar)
+    finally:
+        # While a copy is half read, Docker removes neither its container nor any image.
+        for _ in tar:
+            pass

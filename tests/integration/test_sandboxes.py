@@ -1,9 +1,13 @@
+from contextlib import nullcontext
+
 import pytest
 
-from gpurig.image.engine import Engine
+from gpurig.image.engine import OWNER, Engine
+from gpurig.image.owners import own_name
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.progress import Progress
+from gpurig.sandbox import container
 from gpurig.sandbox.base import Job
 from gpurig.sandbox.chroot import can_isolate
 from gpurig.store.store import Store
@@ -47,3 +51,17 @@ def test_sandbox_gives_the_same_files_with_and_without_volumes(engine, tmp_path,
     assert seen[0] == seen[1]
     assert (seen[0]["usr/made"].uid, seen[0]["var"].mode) == (7, 0o711)
     assert "usr/bin/yes" not in seen[0]
+
+
+def test_full_disk_during_the_copy_out_does_not_block_the_engine(engine, tmp_path, monkeypatch):
+    impatient, lock = Engine(), default_lock()
+    sandbox = container.ContainerSandbox(impatient)
+    [base] = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: sandbox)
+    impatient.client.api.timeout = 60
+    (tmp_path / "root.tar").symlink_to("/dev/full")
+    (tmp_path / "script.sh").write_text("true")
+    monkeypatch.setattr(container, "scratch", lambda: nullcontext(tmp_path))
+    job = Job(base, tmp_path / "script.sh", {}, output="usr")
+    with pytest.raises(OSError, match="No space left"), sandbox.run(job) as outcome:
+        outcome.files()
+    assert not engine.client.api.containers(all=True, filters={"label": f"{OWNER}={own_name()}"})
