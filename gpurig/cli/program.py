@@ -81,7 +81,7 @@ def main() -> None:
         try:
             _run()
         finally:
-            sys.stdout.flush()
+            print(end="", flush=True)  # Which also bears a closed standard output.
     except BrokenPipeError:  # As under `| head`. Python would flush once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
