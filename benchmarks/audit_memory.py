@@ -11,10 +11,10 @@ from pathlib import Path
 from gpurig.layers.assemble import assemble_image
 from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
+from gpurig.spec.project import open_project
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
-from gpurig.workflows.project import open_project
 
 GPURIG = str(Path(sys.executable).with_name("gpurig"))
 MOST_BYTES, COPIES = 300 * 10**6, 3

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from debian.debfile import DebFile
 
-from gpurig.compat.card_names import card_key
-from gpurig.compat.tables import table
+from gpurig.compat.cards import card_key
+from gpurig.compat.tables import load_table
 from gpurig.lock.mirrors import debian_mirrors
 from gpurig.lock.model import RELEASE_SUITE
 from gpurig.store.cache import scratch
@@ -53,7 +53,7 @@ def regenerate(path: Path) -> None:
             for key in filter(_MODEL.fullmatch, map(_key, given)):
                 chips[key][chip] += 1
                 keys.append(key)
-        pci[device] = keys[0] if keys else f"sm_{table('cards')['chip'][chip][0]}"
+        pci[device] = keys[0] if keys else f"sm_{load_table('cards')['chip'][chip][0]}"
     listed = _first_listed(changelog.decode(errors="replace"))
     cards = {
         key: {"chips": [chip for chip, _ in found.most_common()]}
@@ -79,7 +79,9 @@ def _devices(pci_list: str) -> list[tuple[str, str, list[str]]]:
     section = re.split(r"\n[0-9a-f]", pci_list.partition("\n10de  ")[2])[0]
     devices = []
     for device, label in re.findall(r"^\t([0-9a-f]{4})  (.*)", section, re.MULTILINE):
-        if label[:5] in table("cards")["chip"] and not re.search("Audio|USB|bridge|Switch", label):
+        if label[:5] in load_table("cards")["chip"] and not re.search(
+            "Audio|USB|bridge|Switch", label
+        ):
             names = "".join(re.findall(r"\[(.*)\]", label)).split(" / ")
             products = [it for it in names if _PRODUCT.match(it) and not _NOT_A_PRODUCT.search(it)]
             devices.append((device, label[:5], [it for it in products if "/" not in it]))
@@ -88,7 +90,7 @@ def _devices(pci_list: str) -> list[tuple[str, str, list[str]]]:
 
 def _key(name: str) -> str:
     key = card_key(name)
-    return str(table("cards")["alias"].get(key, key))
+    return str(load_table("cards")["alias"].get(key, key))
 
 
 def _first_listed(changelog: str) -> dict[str, int]:

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gpurig.compat.cards import card, card_names
-from gpurig.compat.newest import newest_stack
+from gpurig.compat.cuda import cuda_release, cuda_releases
+from gpurig.compat.nearest import newest_stack
 from gpurig.compat.releases import TorchBuild, paired_torchvision, torch_releases
-from gpurig.compat.rules.wording import span
-from gpurig.compat.tables import table
-from gpurig.compat.toolkits import cuda_releases, toolkit
+from gpurig.compat.tables import load_table
+from gpurig.findings.messages import python_range
 
 PAGE = Path(__file__).parents[1] / "docs" / "matrix.md"
 
 
 def page() -> str:
-    families = table("cards")["instance_family"].items()
-    numpy_2_from = table("torch")["numpy_2_from"]
+    families = load_table("cards")["instance_family"].items()
+    numpy_2_from = load_table("torch")["numpy_2_from"]
     cards = [[f"sm_{sm}", ", ".join(names)] for sm, names in _by_capability().items()]
     return f"""\
 # What fits what
@@ -72,7 +72,7 @@ def _architectures() -> Iterable[list[str]]:
 
 
 def _toolkits() -> Iterable[list[str]]:
-    for it in filter(None, map(toolkit, cuda_releases())):
+    for it in filter(None, map(cuda_release, cuda_releases())):
         covered = f"{it.lowest_sm} to {it.highest_sm}"
         yield [it.version, it.lowest_driver, it.full_driver or "?", it.last_gcc, covered]
 
@@ -81,7 +81,7 @@ def _torches() -> Iterable[list[str]]:
     for torch in torch_releases().values():
         pair = paired_torchvision(torch.version)
         builds = "<br>".join(map(_build, torch.builds.values()))
-        yield [torch.version, pair.version if pair else "?", span(torch.pythons), builds]
+        yield [torch.version, pair.version if pair else "?", python_range(torch.pythons), builds]
 
 
 def _build(build: TorchBuild) -> str:

@@ -15,8 +15,8 @@ from packaging.version import Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, PyPISimple
 from remotezip import RemoteZip
 
-from gpurig.compat.tables import numbers
 from gpurig.lock.mirrors import pypi_index
+from gpurig.versions import numbers
 from maintenance.table_file import write_table
 
 _SOURCE = (

@@ -10,11 +10,12 @@ from gpurig.audit.judging.system import System
 from gpurig.audit.judging.wording import printable, some
 from gpurig.audit.model import Binary
 from gpurig.audit.tree import Subject
+from gpurig.compat import rules as driver_rules
 from gpurig.compat.cards import Card, card
-from gpurig.compat.rules import drivers as driver_rules
 from gpurig.compat.stack import Stack
-from gpurig.compat.tables import numbers, table
+from gpurig.compat.tables import load_table
 from gpurig.findings import Finding, by_severity, has_errors
+from gpurig.versions import numbers
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def audit(subject: Subject, cards: Sequence[Card] = (), driver: str | None = Non
     system = System(subject)
     kernels, runtimes = CardJudge(system), DriverJudge(system)
     findings = [*baked_drivers.findings(system, driver), *runtimes.requirement_findings()]
-    findings += driver_rules.findings(Stack(gpus=_tabled(cards), driver=driver))
+    findings += driver_rules.card_findings(Stack(gpus=_tabled(cards), driver=driver))
     findings += runtimes.findings(driver, cards) if driver else _at_last_drivers(runtimes, cards)
     verdicts: dict[str, dict[str, Verdict]] = {package: {} for package in kernels.packages}
     for one in cards or _every_capability():
@@ -81,7 +82,7 @@ def _support(
     outcomes = [kernels.outcome(it, one, driver or _last_driver(one)) for it in kernels.packages]
     findings = [finding for outcome in outcomes for finding in outcome.findings]
     if driver:
-        findings += driver_rules.findings(Stack(gpus=_tabled([one]), driver=driver))
+        findings += driver_rules.card_findings(Stack(gpus=_tabled([one]), driver=driver))
         findings += runtimes.findings(driver, [one])
     lowest = runtimes.lowest(one, [it.driver for it in outcomes if it.driver])
     if has_errors(findings) or lowest is None:
@@ -109,7 +110,7 @@ def _slow_start(one: Card, packages: list[str]) -> Finding:
 
 
 def _every_capability() -> list[Card]:
-    capabilities = sorted({sm for sm, _ in table("cards")["chip"].values()})
+    capabilities = sorted({sm for sm, _ in load_table("cards")["chip"].values()})
     return [known for sm in capabilities if (known := card(f"sm_{sm}"))]
 
 

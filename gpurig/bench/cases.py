@@ -33,7 +33,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     case: Case
     status: Status
     unit: str = MILLISECONDS
@@ -61,7 +61,7 @@ class Run:
     target: str
     lock_sha256: str | None
     hardware: dict[str, Any]
-    outcomes: list[Outcome]
+    outcomes: list[CaseResult]
 
     @property
     def machine(self) -> str:

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from gpurig.bench.cases import MILLISECONDS, Outcome, Run
+from gpurig.bench.cases import MILLISECONDS, CaseResult, Run
 from gpurig.findings import Finding
 
 # Two runs of one case differ by more than the repeats within either suggest.
@@ -13,17 +13,17 @@ LEAST_SLOWDOWN = 0.10
 _SPREADS = 3 * 1.4826
 
 
-def slowdown(old: Outcome, new: Outcome) -> float:
+def slowdown(old: CaseResult, new: CaseResult) -> float:
     """0.5 if the same work takes half as long again."""
     ratio = statistics.median(new.samples) / statistics.median(old.samples)
     return (ratio if new.unit == MILLISECONDS else 1 / ratio) - 1
 
 
-def noise(old: Outcome, new: Outcome) -> float:
+def noise(old: CaseResult, new: CaseResult) -> float:
     return max(LEAST_SLOWDOWN, _SPREADS * math.hypot(old.spread or 0, new.spread or 0))
 
 
-def pairs(earlier: Run, run: Run) -> Iterator[tuple[Outcome, Outcome]]:
+def pairs(earlier: Run, run: Run) -> Iterator[tuple[CaseResult, CaseResult]]:
     before = {it.case.label: it for it in earlier.outcomes if it.status == "ok"}
     return ((before[it.case.label], it) for it in run.outcomes if it.case.label in before)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from gpurig.bench.cases import Case, Outcome, Run
+from gpurig.bench.cases import Case, CaseResult, Run
 from gpurig.findings import BadInput
 
 FILE_NAME = "results.sqlite"
@@ -42,7 +42,7 @@ class Database:
         )
         return inserted.lastrowid or 0
 
-    def add(self, run: int, outcome: Outcome) -> None:
+    def add(self, run: int, outcome: CaseResult) -> None:
         row = outcome.as_row()
         row |= {name: json.dumps(row[name]) for name in _AS_JSON} | {"run": run}
         places = ", ".join(f":{name}" for name in row)
@@ -65,10 +65,10 @@ class Database:
         )
 
 
-def _outcome(row: sqlite3.Row) -> Outcome:
+def _outcome(row: sqlite3.Row) -> CaseResult:
     options, samples, details = (json.loads(row[name]) for name in _AS_JSON)
     case = Case(row["workload"], row["device"], row["network"], row["batch_size"], options)
-    return Outcome(case, row["status"], row["unit"], samples, details, row["error"])
+    return CaseResult(case, row["status"], row["unit"], samples, details, row["error"])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from gpurig.bench.cases import CPU, MILLISECONDS, Outcome, Run
+from gpurig.bench.cases import CPU, MILLISECONDS, CaseResult, Run
 from gpurig.bench.compare import pairs, slowdown
 from gpurig.findings import Finding
 
@@ -56,7 +56,7 @@ def _rows(rows: Iterable[Iterable[str]], cell: str = "td") -> str:
     )
 
 
-def _table(outcomes: Sequence[Outcome], changes: dict[str, float]) -> str:
+def _table(outcomes: Sequence[CaseResult], changes: dict[str, float]) -> str:
     heading = [
         "device",
         "case",
@@ -78,7 +78,7 @@ def _table(outcomes: Sequence[Outcome], changes: dict[str, float]) -> str:
     return f'<table class="figures">{_rows([heading], "th")}{_rows(rows)}</table>'
 
 
-def _plot(outcomes: Sequence[Outcome]) -> str:
+def _plot(outcomes: Sequence[CaseResult]) -> str:
     """Each bar is a median, and its line runs from the least repeat to the greatest."""
     shown, unit = outcomes[:_MOST_BARS], outcomes[0].unit
     figure = Figure(figsize=(9, 0.9 + 0.28 * len(shown)), layout="constrained")

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpurig.bench.cases import CPU, Case, Outcome
+from gpurig.bench.cases import CPU, Case, CaseResult
 from gpurig.bench.config import Job
 from gpurig.findings import BadInput, Faulty, Finding
 from gpurig.spec.problems import closest
-from gpurig.target.probing import Prober
+from gpurig.target.prober import Prober
 
 _INVENTORY_SECONDS = 180
 _KILLED = (137, -9)
@@ -53,7 +53,7 @@ def _objections(job: Job, inventory: dict[str, Any], gpus: int) -> Iterator[tupl
                 yield f"{name!r} is not among the target's {kind}.", remedy
 
 
-def run_job(prober: Prober, job: Job) -> Outcome:
+def run_job(prober: Prober, job: Job) -> CaseResult:
     source = job.workload.source
     asked = {
         "module": job.workload.name if source is None else _USERS_MODULE,
@@ -67,13 +67,13 @@ def run_job(prober: Prober, job: Job) -> Outcome:
     if "status" not in facts:
         status = "out-of-memory" if said.status in _KILLED else "failed"
         facts = {"status": status, "error": said.stopped or "it ended without a result"}
-    return Outcome(job.case, **facts)
+    return CaseResult(job.case, **facts)
 
 
-def probe_outcomes(probe: dict[str, Any]) -> Iterator[Outcome]:
+def probe_outcomes(probe: dict[str, Any]) -> Iterator[CaseResult]:
     for gpu in probe["gpus"]:
         for figure in gpu["figures"]:
             shares = {name: figure.get(name) for name in ("share", "share_at_clock")}
             details = {name: f"{share:.0%}" for name, share in shares.items() if share}
             case = Case("probe", f"gpu:{gpu['index']}", figure["name"])
-            yield Outcome(case, "ok", figure["unit"], figure["samples"], details)
+            yield CaseResult(case, "ok", figure["unit"], figure["samples"], details)

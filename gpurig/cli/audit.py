@@ -40,12 +40,12 @@ def audit(
     with reported(json) as result:
         from gpurig.audit import report
         from gpurig.audit.reading.paths import read_path
+        from gpurig.audit.subjects import chosen_cards, read_image
         from gpurig.cli.progress import TerminalProgress
+        from gpurig.compat.parsing import with_flags
         from gpurig.compat.stack import Stack
-        from gpurig.compat.typed import with_flags
         from gpurig.spec.locate import locate_spec
-        from gpurig.workflows.auditing import chosen_cards, read_image
-        from gpurig.workflows.project import default_tag
+        from gpurig.spec.project import default_tag
 
         if (image is not None and path is not None) or "" in (image, path):
             problem = "audit reads one thing: --image or --path."
@@ -100,7 +100,7 @@ def _packages_table(done: "Audit") -> list[str]:
 
 def _conclusion(done: "Audit", driver: str | None) -> list[str]:
     from gpurig.compat.cards import capability
-    from gpurig.compat.rules.wording import listed
+    from gpurig.findings.messages import listed
 
     lines = []
     if done.supported and not done.cards:

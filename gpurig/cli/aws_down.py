@@ -34,9 +34,9 @@ def aws_down(
 ) -> None:
     """Remove your EC2 instances of gpurig's, with their disks, keys and security groups."""
     with reported(json) as result:
+        from gpurig.aws.survey import chosen, default_name, survey, take_down
         from gpurig.cli.progress import TerminalProgress
         from gpurig.spec.locate import locate_spec
-        from gpurig.workflows.aws.inventory import chosen, default_name, survey, take_down
 
         names = [it.strip() for it in name or []]
         if spec is not None:

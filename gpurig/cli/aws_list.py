@@ -13,7 +13,7 @@ def aws_list(
 ) -> None:
     """List gpurig's EC2 instances, with their age and time left."""
     with reported(json) as result:
-        from gpurig.workflows.aws.inventory import survey
+        from gpurig.aws.survey import survey
 
         if context.config.run.dry:
             result.lines.append("Would list gpurig's EC2 instances.")

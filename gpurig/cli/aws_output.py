@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from gpurig.cli.output import aligned
 
 if TYPE_CHECKING:
-    from gpurig.cloud.inventory import Instance, Launch
-    from gpurig.workflows.aws.inventory import Found
+    from gpurig.aws.inventory import Instance, Launch
+    from gpurig.aws.survey import Found
 
 PROFILE = "The AWS profile. Default: boto3's, as from AWS_PROFILE."
 REGION = "The AWS region. Default: boto3's, from AWS_DEFAULT_REGION or the profile."
@@ -18,7 +18,7 @@ _NO_INSTANCE = "gone"
 
 
 def launch_json(launch: "Launch", region: str) -> dict[str, object]:
-    from gpurig.cloud.inventory import AMI_NAME
+    from gpurig.aws.inventory import AMI_NAME
 
     fields: dict[str, object] = {
         "name": launch.name,

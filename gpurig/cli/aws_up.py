@@ -8,10 +8,10 @@ from gpurig.cli.output import Result, reported
 from gpurig.findings import Finding
 
 if TYPE_CHECKING:
-    from gpurig.cloud.account import Account
-    from gpurig.cloud.request import Request
-    from gpurig.workflows.aws.launching import Handover
-    from gpurig.workflows.aws.planning import Plan
+    from gpurig.aws.account import Account
+    from gpurig.aws.launch import Handover
+    from gpurig.aws.plan import Plan
+    from gpurig.aws.request import Request
 
 
 @task(
@@ -69,16 +69,16 @@ def aws_up(
 ) -> None:
     """Launch an EC2 GPU instance, provision it with a spec, and verify it."""
     with reported(json) as result:
+        from gpurig.aws.account import connect
+        from gpurig.aws.errors import translated
+        from gpurig.aws.images import named_system
+        from gpurig.aws.instance_types import named_type
+        from gpurig.aws.launch import bring_up
+        from gpurig.aws.plan import check_offline, make_plan
+        from gpurig.aws.request import Request, read_disk, read_hours, read_ranges, read_text
+        from gpurig.aws.survey import default_name
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.cloud.account import connect
-        from gpurig.cloud.errors import translated
-        from gpurig.cloud.images import named_system
-        from gpurig.cloud.instance_types import named_type
-        from gpurig.cloud.request import Request, read_disk, read_hours, read_ranges, read_text
-        from gpurig.workflows.aws.inventory import default_name
-        from gpurig.workflows.aws.launching import bring_up
-        from gpurig.workflows.aws.planning import check_offline, make_plan
-        from gpurig.workflows.project import open_project
+        from gpurig.spec.project import open_project
 
         project = open_project(spec)
         request = Request(
@@ -115,7 +115,7 @@ def aws_up(
 
 
 def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Account") -> None:
-    from gpurig.workflows.aws.planning import NewInstance, ending_in_words, size_warnings
+    from gpurig.aws.plan import NewInstance, ending_in_words, size_warnings
 
     fields: dict[str, object] = {"name": request.name, "region": account.region, "id": None}
     fields |= {"type": plan.type.name, "spot": plan.spot, "hours": plan.hours}
@@ -144,7 +144,7 @@ def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Accoun
 
 
 def _add_handover(result: Result, handover: "Handover", account: "Account") -> None:
-    from gpurig.workflows.aws.planning import ending_in_words
+    from gpurig.aws.plan import ending_in_words
 
     launch, login, report = handover.launch, handover.login, handover.host.report
     instance = login.instance

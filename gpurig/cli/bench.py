@@ -34,13 +34,13 @@ def bench(
     """Measure the GPUs and time workloads, in an image, on a host or here."""
     with reported(json, diagnosed=True) as result:
         from gpurig.bench import config as configs
+        from gpurig.bench.benchmark import Benchmark, earlier_run, run_benchmark
         from gpurig.bench.exports import as_data
         from gpurig.cli.progress import TerminalProgress
+        from gpurig.outputs import require_folder
         from gpurig.spec.values import BadValue
-        from gpurig.target.probing import prober_for
-        from gpurig.workflows import benchmarking
-        from gpurig.workflows.outputs import require_folder
-        from gpurig.workflows.targets import chosen_target
+        from gpurig.target.choice import chosen_target
+        from gpurig.target.prober import prober_for
 
         choice, folder = chosen_target(image, host, key, local), Path(output).expanduser()
         try:
@@ -48,8 +48,8 @@ def bench(
         except BadValue as error:
             raise BadInput.of("bad-flag", f"--device: {error.problem}", error.remedy) from None
         path = Path(config).expanduser() if config else configs.QUICK
-        earlier = benchmarking.earlier_run(Path(compare).expanduser()) if compare else None
-        benchmark = benchmarking.Benchmark(path, configs.load_config(path, only), folder, earlier)
+        earlier = earlier_run(Path(compare).expanduser()) if compare else None
+        benchmark = Benchmark(path, configs.load_config(path, only), folder, earlier)
         require_folder(folder, "--output")
         if context.config.run.dry:
             result.lines.append(f"Would run {len(benchmark.jobs)} cases on {choice}.")
@@ -57,7 +57,7 @@ def bench(
         progress, seconds = TerminalProgress(), sum(job.timeout for job in benchmark.jobs)
         with choice.opened(progress, extra_seconds=seconds) as target:
             prober = prober_for(target, python)
-            run, findings = benchmarking.run_benchmark(benchmark, prober, str(choice), progress)
+            run, findings = run_benchmark(benchmark, prober, str(choice), progress)
         result.findings += findings
         result.fields |= as_data(run) | {"output": str(folder)}
         for it in run.outcomes:

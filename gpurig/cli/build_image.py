@@ -37,9 +37,9 @@ def build_image(
     """Build a spec's Docker image, and verify it."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows.build_request import BuildOptions
-        from gpurig.workflows.project import default_tag, open_project
-        from gpurig.workflows.unchanged import retag_if_unchanged
+        from gpurig.commands.build_request import BuildOptions
+        from gpurig.commands.unchanged import retag_if_unchanged
+        from gpurig.spec.project import default_tag, open_project
 
         progress, lock = TerminalProgress(), None
         if bundle is None:
@@ -48,7 +48,7 @@ def build_image(
             result.lines.append(f"Would build {tag or 'an image'} from {bundle}.")
             return
         else:
-            from gpurig.workflows.bundling import read_bundle
+            from gpurig.commands.bundle import read_bundle
 
             own = open_project(spec) if spec else None
             project, lock = read_bundle(Path(bundle).expanduser(), own, progress)
@@ -68,7 +68,7 @@ def build_image(
             lock=lock,
         )
         if (built := retag_if_unchanged(project, options)) is None:
-            from gpurig.workflows import building
+            from gpurig.commands import build_image as building
 
             built = building.build_image(project, options, progress)
 

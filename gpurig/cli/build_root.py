@@ -25,8 +25,8 @@ def build_root(
     """Build a spec's files into a folder, as root and without Docker. The Dockerfile runs this."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows import building
-        from gpurig.workflows.project import open_project
+        from gpurig.commands import build_image
+        from gpurig.spec.project import open_project
 
         project, folder = open_project(spec), Path(output).expanduser()
         result.findings += project.findings
@@ -34,6 +34,6 @@ def build_root(
             result.lines.append(f"Would build the files of {project.spec_path} in {folder}.")
             return
         checked = Path(dockerfile) if dockerfile else None
-        image = building.build_root(project, folder, checked, TerminalProgress())
+        image = build_image.build_root(project, folder, checked, TerminalProgress())
         result.fields |= {"root": str(folder), "id": image.id}
         result.lines.append(f"Built the files of image {image.id} in {folder}.")

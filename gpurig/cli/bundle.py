@@ -31,8 +31,8 @@ def bundle(
         from shlex import quote
 
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows import bundling
-        from gpurig.workflows.project import open_project
+        from gpurig.commands import bundle as bundling
+        from gpurig.spec.project import open_project
 
         project = open_project(spec)
         result.findings += project.findings

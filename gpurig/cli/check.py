@@ -50,8 +50,8 @@ def check(
     """Say, offline, whether a spec or some versions fit together, and what to change."""
     with reported(json) as result:
         from gpurig.compat import check as judging
+        from gpurig.compat.parsing import with_flags
         from gpurig.compat.stack import Stack
-        from gpurig.compat.typed import with_flags
 
         versions = {"driver": driver, "cuda": cuda, "gcc": gcc, "python": python, "torch": torch}
         versions |= {"torchvision": torchvision, "numpy": numpy, "tvm": tvm}
@@ -63,13 +63,13 @@ def check(
             path = locate_spec(spec)
             loaded = load_spec(path)
             if loaded.requirements:
-                from gpurig.spec.torch_lines import with_requirements
+                from gpurig.spec.framework_lines import with_requirements
 
                 loaded, requirements = with_requirements(loaded, path.parent)
                 result.findings += requirements.findings
             stack = loaded.stack
             result.lines.append(f"Spec: {path}")
-        stack = judging.settled(with_flags(stack, gpu or (), versions))
+        stack = judging.with_full_cuda(with_flags(stack, gpu or (), versions))
         result.findings += judging.check(stack)
         verdict = result.fields["verdict"] = judging.verdict(result.findings)
         _describe(stack, result)
@@ -77,7 +77,7 @@ def check(
 
 
 def _describe(stack: "Stack", result: Result) -> None:
-    from gpurig.compat.candidates import driver_range
+    from gpurig.compat.stack import driver_range
 
     first, last = driver_range(stack)
     cuda = stack.torch_cuda or stack.cuda

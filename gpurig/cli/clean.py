@@ -24,7 +24,7 @@ def clean(
     with reported(json) as result:
         from rich.filesize import decimal
 
-        from gpurig.workflows import cleaning
+        from gpurig.commands import clean as cleaning
 
         dry = bool(context.config.run.dry)
         cleaned = cleaning.clean(days, max_size, all, dry)

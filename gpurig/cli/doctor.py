@@ -44,9 +44,9 @@ def doctor(
         else:
             from gpurig.cli.progress import TerminalProgress
             from gpurig.doctor.live.diagnose import diagnose_target
-            from gpurig.workflows.targets import Choice
+            from gpurig.target.choice import TargetChoice
 
-            with Choice(image, host, key).opened(TerminalProgress()) as target:
+            with TargetChoice(image, host, key).opened(TerminalProgress()) as target:
                 diagnosis = diagnose_target(target, python)
         result.findings += diagnosis.findings
         result.fields["found"] = diagnosis.found

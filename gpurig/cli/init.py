@@ -29,12 +29,12 @@ def init(
 ) -> None:
     """Write a spec with the newest stack that works on some cards, or for an old project."""
     with reported(json) as result:
-        from gpurig.workflows.initialising import draft_spec, save_new
+        from gpurig.commands.init import draft_spec, save_new
 
         if from_ is None:
             draft = draft_spec(gpu or [], cuda, driver)
         else:
-            from gpurig.workflows.importing.drafting import draft_from
+            from gpurig.revive.draft import draft_from
 
             given, target = Path(from_).expanduser(), Path(output).expanduser()
             draft = draft_from(given, gpu or [], cuda, driver, target)

@@ -23,10 +23,11 @@ def lock(
     """Pin every .deb, conda package and wheel of a spec by sha256."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
+        from gpurig.layers.lock_sandbox import LockSandbox
+        from gpurig.lock.update import update_lock
+        from gpurig.sandbox.machine import Machine
+        from gpurig.spec.project import open_project
         from gpurig.store.store import Store
-        from gpurig.workflows.locking import update_lock
-        from gpurig.workflows.machine import Machine
-        from gpurig.workflows.project import open_project
 
         project, progress = open_project(spec), TerminalProgress()
         machine = Machine(sandbox, progress)
@@ -35,7 +36,8 @@ def lock(
         if context.config.run.dry:
             result.lines.append(f"Would bring {project.lock_path} up to date.")
             return
-        locked = update_lock(project, Store(progress), machine, upgrade)
+        store = Store(progress)
+        locked = update_lock(project, store, LockSandbox(store, machine), upgrade)
         result.findings += locked.findings
         result.add_changes(locked.changes)
         result.lines.append(f"{project.lock_path} is up to date.")

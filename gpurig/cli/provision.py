@@ -10,7 +10,7 @@ from gpurig.cli import flags
 from gpurig.cli.output import Result, aligned, reported
 
 if TYPE_CHECKING:
-    from gpurig.workflows.provisioning import HostResult
+    from gpurig.host.provision import HostResult
 
 
 @task(
@@ -59,8 +59,8 @@ def provision(
     with reported(json, diagnosed=True) as result:
         from gpurig import shipped
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows import provisioning
-        from gpurig.workflows.project import open_project
+        from gpurig.host import provision as provisioning
+        from gpurig.spec.project import open_project
 
         project = open_project(spec)
         options = provisioning.ProvisionOptions(

@@ -23,9 +23,9 @@ def push(
     """Send an image to a registry, with Docker's own credentials, and print its digest."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
+        from gpurig.commands.push import destination, push_image
         from gpurig.spec.locate import locate_spec
-        from gpurig.workflows.project import default_tag
-        from gpurig.workflows.pushing import destination, push_image
+        from gpurig.spec.project import default_tag
 
         image = image or default_tag(locate_spec(spec))
         name, progress = destination(image, to), TerminalProgress()

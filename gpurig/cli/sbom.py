@@ -20,9 +20,9 @@ def sbom(
     """List a spec's packages in CycloneDX, with their hashes, package URLs and licences."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows.bundling import Gathering, output_path
-        from gpurig.workflows.project import open_project
-        from gpurig.workflows.sbom.writing import write_sbom
+        from gpurig.commands.bundle import Gathering, output_path
+        from gpurig.commands.sbom import write_sbom
+        from gpurig.spec.project import open_project
 
         project = open_project(spec)
         path = output_path(project, output, ".cdx.json")

@@ -31,8 +31,8 @@ def shell(
     with reported(as_json=False) as result:
         from gpurig.cli.progress import TerminalProgress
         from gpurig.spec.locate import locate_spec
-        from gpurig.workflows.project import default_tag
-        from gpurig.workflows.shell import open_shell
+        from gpurig.spec.project import default_tag
+        from gpurig.target.shell import open_shell
 
         image = image or default_tag(locate_spec(spec))
         if context.config.run.dry:

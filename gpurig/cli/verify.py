@@ -33,9 +33,9 @@ def verify(
     """Check a target against the lock that it carries, and run kernels on its GPUs."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.workflows.outputs import require_writable
-        from gpurig.workflows.targets import chosen_prefix, chosen_target
-        from gpurig.workflows.verifying import verify_image, verify_target
+        from gpurig.outputs import require_writable
+        from gpurig.target.choice import chosen_prefix, chosen_target
+        from gpurig.verify.run import verify_image, verify_target
 
         choice, progress = chosen_target(image, host, key, local, spec), TerminalProgress()
         prefix = None if choice.image else chosen_prefix(spec)

@@ -3,26 +3,33 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpurig.compat.releases import (
-    TorchBuild,
-    Version,
-    has_python,
-    needs_numpy_1,
-    paired_torchvision,
-    tagged,
-    torch_releases,
-    torchvisions_named,
-)
-from gpurig.compat.rules.tvm import oldest_python, tvm_wheels
-from gpurig.compat.stack import NONE, Stack
-from gpurig.compat.tables import newest_of, numbers, series, table, within
-from gpurig.compat.toolkits import (
+from gpurig.compat.cuda import (
+    cuda_release,
     cuda_releases,
     driver_branch,
     driver_branches,
     installable,
-    toolkit,
     toolkit_sources,
+)
+from gpurig.compat.releases import (
+    TorchBuild,
+    needs_numpy_1,
+    paired_torchvision,
+    torch_releases,
+    torchvisions_named,
+)
+from gpurig.compat.stack import Stack, driver_range
+from gpurig.compat.tables import load_table
+from gpurig.compat.tvm_rules import oldest_python, tvm_wheels
+from gpurig.versions import (
+    NONE,
+    BuildVersion,
+    has_python,
+    newest_of,
+    numbers,
+    series,
+    tagged,
+    within,
 )
 
 _LAST_NUMPY_1 = "1.26"
@@ -48,7 +55,7 @@ def _cores(stack: Stack) -> Iterator[Stack]:
 
 
 def _with_build(stack: Stack, build: TorchBuild) -> Stack:
-    version, current = Version.of(str(stack.torch)), stack.torch_release
+    version, current = BuildVersion.of(str(stack.torch)), stack.torch_release
     release = version.release if current and current.version == build.release else build.release
     needs_tag = version.cuda or version.cpu_only or not build.on_pypi
     cuda = stack.cuda and (stack.cuda if series(stack.cuda) == build.cuda else build.cuda)
@@ -108,10 +115,10 @@ def _with_python(stack: Stack) -> Stack:
     named = stack.named_torchvision
     alone = torchvisions_named(named.release)[-1:] if named and not stack.torch_release else ()
     packages = [it for it in (stack.torch_release, stack.torchvision_release, *alone) if it]
-    oldest = numbers(table("toolkits")["spec_pythons"][0])[1] if stack.is_spec else 5
+    oldest = numbers(load_table("toolkits")["spec_pythons"][0])[1] if stack.is_spec else 5
     choices = [stack.python, *(f"3.{minor}" for minor in range(oldest, 20))]
     fitting = [it for it in choices if all(has_python(p.pythons, it) for p in packages)]
-    known_tvm = stack.tvm and numbers(stack.tvm) >= numbers(table("tvm")["oldest"])
+    known_tvm = stack.tvm and numbers(stack.tvm) >= numbers(load_table("tvm")["oldest"])
     for_tvm = numbers(oldest_python(str(stack.tvm))) if known_tvm else ()
     with_tvm = [python for python in fitting if numbers(python) >= for_tvm]
     if not fitting:
@@ -121,15 +128,6 @@ def _with_python(stack: Stack) -> Stack:
         with_tvm or fitting, key=lambda it: (it != stack.python, abs(numbers(it)[1] - minor))
     )
     return replace(stack, python=nearest, tvm=stack.tvm if with_tvm else None)
-
-
-def driver_range(stack: Stack) -> tuple[str | None, int | None]:
-    """The lowest driver that suits every part, and the last branch that does."""
-    toolkits = (toolkit(cuda) for cuda in (stack.cuda, stack.torch_cuda) if cuda)
-    lowest = [known.lowest_driver for known in toolkits if known]
-    lowest += [str(card.first_driver) for card in stack.cards]
-    last = [card.last_driver for card in stack.cards if card.last_driver]
-    return max(lowest, key=numbers, default=None), min(last, default=None)
 
 
 def _with_driver(stack: Stack) -> Stack:
@@ -146,7 +144,7 @@ def _with_driver(stack: Stack) -> Stack:
 
 
 def _with_gcc(stack: Stack) -> Stack:
-    known = toolkit(stack.cuda) if stack.cuda else None
+    known = cuda_release(stack.cuda) if stack.cuda else None
     if not stack.gcc or not known or newest_of(stack.gcc) <= newest_of(known.last_gcc):
         return stack
     major, *minor = numbers(known.last_gcc)
@@ -155,8 +153,10 @@ def _with_gcc(stack: Stack) -> Stack:
 
 
 def _with_numpy(stack: Stack) -> Stack:
-    old_torch = stack.torch and needs_numpy_1(Version.of(stack.torch).release)
-    old_tvm = stack.tvm and numbers(stack.tvm) <= newest_of(table("tvm")["last_without_numpy_2"])
+    old_torch = stack.torch and needs_numpy_1(BuildVersion.of(stack.torch).release)
+    old_tvm = stack.tvm and numbers(stack.tvm) <= newest_of(
+        load_table("tvm")["last_without_numpy_2"]
+    )
     if stack.numpy and numbers(stack.numpy) >= (2,) and (old_torch or old_tvm):
         return replace(stack, numpy=_LAST_NUMPY_1)
     return stack

@@ -5,14 +5,32 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from gpurig.compat.card_names import card_key
-from gpurig.compat.tables import derived, table
+from gpurig.compat.tables import load_derived, load_table
 
 _ARCHITECTURE = re.compile(
     r"(?:(?:sm|compute|cc)[_ -]?([1-9][0-9]?)\.?|([1-9][0-9]?)\.)([0-9])[af]?"
 )
 _INSTANCE_TYPE = re.compile(r"(?:ml\.)?([a-z0-9-]+)\.(?:[0-9]*xlarge|metal)")
 _BRANDS = ("rtx", "gtx", "gt")
+
+# None of these changes the architecture. A word that is not listed makes the card unknown.
+_NOISE_WORD = re.compile(
+    r"[0-9]{1,2}x|x[0-9]{1,2}|[0-9]{1,3}[gqce]b?|hbm[0-9]?e?|gddr[0-9]x?|sxm[0-9]?|nvl[0-9]*|"
+    r"mig|pg50[0-9]|2[01][0-9]|hgx|dgxs?|fhhl|cnx|ls|lc|ac|active|sff|oem|lhr|"
+    r"fe|oc|v?2|refresh|with|design|mobile|notebook|embedded|edition|generation|gpus?|founders|"
+    r"collectors|mac|server|workstation|graphics|card|tensor|core|corporation|gaming|asus|msi|"
+    r"evga|gigabyte|zotac|pny|palit|gainward|aorus|rog|strix|tuf|ventus|trio|ftw3|"
+    r"kepler|volta|turing|ampere|lovelace|hopper"
+)
+_NOISE_ANYWHERE = re.compile(
+    r"nvidia|tesla|geforce|grid|quadro|laptop|max.?q|pci.?e|(?<=00)sxm[0-9]?|lite hash rate|"
+    r"\b[0-9]g\.[0-9]+gb|"
+    r"\brev\b\.? ?\w+|"
+    r"\((?:r|tm|uuid[^)]*)\)|(?<![0-9a-z])[0-9]{1,3} ?g(?:i?b)?\b(?!\.)"
+)
+_PCI_LISTING = re.compile(r"\b[a-z]{2}[0-9]{2}[0-9b][a-z]{0,4}(?: / [\w-]+)? \[([^\]/]+)")
+_WORKSTATION = re.compile(r"(?:rtx)?a?([0-9]{1,2}00[de]?|5880)")
+LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -34,45 +52,45 @@ class Card:
 
 
 def card_names() -> list[str]:
-    return list(derived("cards")["cards"])
+    return list(load_derived("cards")["cards"])
 
 
 def canonical_card(typed: str) -> str | None:
     """The table's name for "Tesla K80" or "p2.xlarge"; sm_NN stands for itself."""
-    known, text = derived("cards")["cards"], typed.strip().lower()
+    known, text = load_derived("cards")["cards"], typed.strip().lower()
     if architecture := _ARCHITECTURE.fullmatch(text):
         return f"sm_{architecture[1] or architecture[2]}{architecture[3]}"
     if instance := _INSTANCE_TYPE.fullmatch(text):
-        key = table("cards")["instance_family"].get(instance[1], "")
+        key = load_table("cards")["instance_family"].get(instance[1], "")
     else:
         key = card_key(text)
     # People drop the brand or write the wrong one, as in 1080ti and GTX 3090.
     model = re.sub(r"^(rtx|gtx|gt)", "", key)
     guesses = [brand + model for brand in _BRANDS if len(model) > 2] + [model]
     for guess in (key, *guesses):
-        if (name := table("cards")["alias"].get(guess, guess)) in known:
+        if (name := load_table("cards")["alias"].get(guess, guess)) in known:
             return str(name)
     return None
 
 
 def card_with_pci_id(device: int) -> str | None:
     """The canonical name of one of NVIDIA's PCI devices."""
-    return derived("cards")["pci"].get(f"{device:04x}")  # type: ignore[no-any-return]
+    return load_derived("cards")["pci"].get(f"{device:04x}")  # type: ignore[no-any-return]
 
 
 @cache
 def card(name: str) -> Card | None:
     """Takes a canonical name."""
-    chips = table("cards")["chip"]
+    chips = load_table("cards")["chip"]
     if name.startswith("sm_"):
         listed, facts = 0, [chip for chip in chips.values() if chip[0] == capability(name)]
     else:
-        row = derived("cards")["cards"].get(name, {"chips": []})
+        row = load_derived("cards")["cards"].get(name, {"chips": []})
         listed, facts = row.get("listed", 0), [chips[chip] for chip in row["chips"]]
     if not facts:
         return None
     usual = facts[0][0]
-    generations = table("cards")["generation"]
+    generations = load_table("cards")["generation"]
     generation = generations[max((low for low in generations if int(low) <= usual), key=int)]
     first = min(branch for sm, branch in facts if sm == usual)
     return Card(
@@ -91,7 +109,7 @@ def capability(name: str) -> int:
     """37 for a K80. Takes a canonical name."""
     if name.startswith("sm_"):
         return int(name.removeprefix("sm_"))
-    return int(table("cards")["chip"][derived("cards")["cards"][name]["chips"][0]][0])
+    return int(load_table("cards")["chip"][load_derived("cards")["cards"][name]["chips"][0]][0])
 
 
 def has_code_for(card_capability: int, sass: Iterable[int], ptx: Iterable[int]) -> bool:
@@ -108,3 +126,23 @@ def code_in_flags(flags: str) -> tuple[list[int], list[int]]:
         for kind in ("sm", "compute")
     )
     return sass, ptx
+
+
+def card_key(name: str) -> str:
+    text = name[:LONGEST_NAME].lower()
+    if listing := _PCI_LISTING.search(text):
+        text = listing[1]
+    words = re.findall(r"[a-z0-9.]+", _NOISE_ANYWHERE.sub(" ", text))
+    kept = [word for word in words if not _NOISE_WORD.fullmatch(word)]
+    # "Pascal" tells two TITAN X apart, and "Blackwell" the RTX 6000s.
+    if not "".join(kept).startswith(("titanx", "gtxtitanx")):
+        kept = [word for word in kept if word not in ("pascal", "maxwell")]
+    key = "".join(kept)
+    if "quadro" in text and key[:1].isdigit():
+        return f"quadro{key}"
+    if (bare := key.replace("ada", "")) != key and (model := _WORKSTATION.fullmatch(bare)):
+        return f"rtx{model[1]}ada"
+    bare = re.sub("pro|blackwell", "", key)
+    if bare != key and (model := _WORKSTATION.fullmatch(bare)):
+        return f"rtxpro{model[1]}"
+    return key.replace("blackwell", "")

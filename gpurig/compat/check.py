@@ -4,25 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from gpurig.compat.releases import tagged
-from gpurig.compat.repair import fix_between, in_words, repaired
+from gpurig.compat.cuda import cuda_releases
+from gpurig.compat.nearest import describe_fix, fix_between, nearest_stack
 from gpurig.compat.rules import faults
-from gpurig.compat.rules.wording import UNKNOWN
 from gpurig.compat.stack import Stack
-from gpurig.compat.tables import within
-from gpurig.compat.toolkits import cuda_releases
 from gpurig.findings import Finding, by_severity, has_errors
+from gpurig.findings.messages import UNKNOWN
+from gpurig.versions import tagged, within
 
 
 def check(stack: Stack) -> list[Finding]:
     """Each error carries the same fix, which mends them all."""
-    stack = settled(stack)
+    stack = with_full_cuda(stack)
     findings = by_severity(faults(stack))
     if not has_errors(findings):
         return findings
-    changed = repaired(stack)
+    changed = nearest_stack(stack)
     fix = fix_between(stack, changed)
-    remedy, build = in_words(stack, fix), changed.torch_build
+    remedy, build = describe_fix(stack, fix), changed.torch_build
     if build and not build.on_pypi and "+" not in str(changed.torch):
         remedy += f" PyTorch's own index has that build, as {tagged(build.release, build.cuda)}."
     return [
@@ -30,7 +29,7 @@ def check(stack: Stack) -> list[Finding]:
     ]
 
 
-def settled(stack: Stack) -> Stack:
+def with_full_cuda(stack: Stack) -> Stack:
     """CUDA 10 means the newest 10.x that fits the rest, or the newest if none does."""
     if stack.cuda is None or "." in stack.cuda:
         return stack

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gpurig.compat.tables import table, within
+from gpurig.compat.tables import load_table
+from gpurig.versions import within
 
 INSTALLER_KINDS = ("runfile", "deb")
 
@@ -16,12 +17,12 @@ class PublishedInstaller:
 
 
 def installer_versions(kind: str) -> list[str]:
-    return list(table("installers")[kind])
+    return list(load_table("installers")[kind])
 
 
 def published_installer(kind: str, cuda: str) -> PublishedInstaller | None:
     """A short version means its newest release."""
-    data = table("installers")
+    data = load_table("installers")
     versions = [version for version in data[kind] if within(version, cuda)]
     if not versions:
         return None

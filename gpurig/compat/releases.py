@@ -1,40 +1,11 @@
 """The published releases of torch and torchvision, and their CUDA builds."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from gpurig.compat.tables import derived, numbers, series, table, within
-
-_VERSION = re.compile(r"([0-9.]*[0-9])(?:\.post[0-9]+)?([^+]*)(?:\+(.*))?")
-_CUDA_TAG = re.compile(r"cu([0-9]{1,2})([0-9])\b")
-
-
-@dataclass(frozen=True)
-class Version:
-    """A version as torch.__version__ shows it, such as 1.12.1+cu113."""
-
-    release: str
-    cuda: str | None
-    cpu_only: bool
-    # A nightly, a source build, or a build for another vendor's cards.
-    unofficial: bool
-
-    @staticmethod
-    @cache
-    def of(text: str) -> "Version":
-        parts = _VERSION.fullmatch(text)
-        assert parts, text
-        tag = parts[3] or ""
-        cuda = _CUDA_TAG.match(tag)
-        cpu_only = tag.startswith("cpu")
-        unofficial = bool(parts[2] or (tag and not cuda and not cpu_only))
-        return Version(parts[1], f"{cuda[1]}.{cuda[2]}" if cuda else None, cpu_only, unofficial)
-
-
-def tagged(release: str, cuda: str) -> str:
-    return f"{release}+cu{series(cuda).replace('.', '')}"
+from gpurig.compat.tables import load_derived, load_table
+from gpurig.versions import numbers, within
 
 
 @dataclass(frozen=True)
@@ -72,17 +43,10 @@ class Torchvision:
         return self.torch in ("", f"=={torch}")
 
 
-def has_python(pythons: Sequence[str], python: str) -> bool:
-    """A closing + in the list stands for every later Python too."""
-    return series(python) in pythons or any(
-        listed.endswith("+") and numbers(python) >= numbers(listed[:-1]) for listed in pythons
-    )
-
-
 @cache
 def torch_releases() -> dict[str, Torch]:
     """Oldest first."""
-    data, wheels = table("torch"), derived("wheels")["torch"]
+    data, wheels = load_table("torch"), load_derived("wheels")["torch"]
     releases = {}
     for version in sorted([*wheels, *data["not_on_pypi"]], key=numbers):
         row = max((row for row in data["builds"] if numbers(row) <= numbers(version)), key=numbers)
@@ -110,7 +74,7 @@ def _build(release: str, cuda: str, code: str) -> TorchBuild:
 @cache
 def torchvision_releases() -> dict[str, Torchvision]:
     """Oldest first."""
-    wheels, corrections = derived("wheels")["torchvision"], table("torch")["torchvision"]
+    wheels, corrections = load_derived("wheels")["torchvision"], load_table("torch")["torchvision"]
     rows = {
         version: wheels.get(version, {"yanked": True}) | corrections.get(version, {})
         for version in sorted({*wheels, *corrections}, key=numbers)
@@ -149,4 +113,4 @@ def paired_torchvision(torch: str, wanted: str | None = None) -> Torchvision | N
 
 
 def needs_numpy_1(torch: str) -> bool:
-    return numbers(torch) < numbers(table("torch")["numpy_2_from"])
+    return numbers(torch) < numbers(load_table("torch")["numpy_2_from"])

@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 
 from gpurig.compat.cards import Card, card
+from gpurig.compat.cuda import cuda_release
 from gpurig.compat.releases import (
     Torch,
     TorchBuild,
     Torchvision,
-    Version,
     paired_torchvision,
     torch_release,
 )
-from gpurig.compat.tables import numbers, series
-
-NONE = "none"
+from gpurig.versions import (
+    NONE,
+    BuildVersion,
+    is_minor_compatible,
+    numbers,
+    series,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +47,12 @@ class Stack:
         return [known for name in self.gpus if (known := card(name))]
 
     @property
-    def named_torchvision(self) -> Version | None:
-        return None if self.torchvision in (None, NONE) else Version.of(self.torchvision)
+    def named_torchvision(self) -> BuildVersion | None:
+        return None if self.torchvision in (None, NONE) else BuildVersion.of(self.torchvision)
 
     @property
     def torch_release(self) -> Torch | None:
-        if self.torch is None or (version := Version.of(self.torch)).unofficial:
+        if self.torch is None or (version := BuildVersion.of(self.torch)).unofficial:
             return None
         named = self.named_torchvision
         return torch_release(version.release, named.release if named else None)
@@ -67,7 +71,7 @@ class Stack:
 
         A spec gets PyPI's wheel beside a later toolkit of the same major version.
         """
-        if self.torch is None or (version := Version.of(self.torch)).cpu_only:
+        if self.torch is None or (version := BuildVersion.of(self.torch)).cpu_only:
             return None
         release = self.torch_release
         pypis = release.on_pypi.cuda if release and release.on_pypi else None
@@ -75,7 +79,7 @@ class Stack:
             return version.cuda or pypis
         return (
             pypis
-            if self.is_spec and pypis and can_stand_in(self.cuda, pypis)
+            if self.is_spec and pypis and is_minor_compatible(self.cuda, pypis)
             else series(self.cuda)
         )
 
@@ -87,14 +91,13 @@ class Stack:
 
     @property
     def needs_pypi(self) -> bool:
-        return self.is_spec and not (self.torch and Version.of(self.torch).cuda)
+        return self.is_spec and not (self.torch and BuildVersion.of(self.torch).cuda)
 
 
-def serves(toolkit: str, built_for: str) -> bool:
-    return series(toolkit) == series(built_for) or can_stand_in(toolkit, built_for)
-
-
-def can_stand_in(toolkit: str, built_for: str) -> bool:
-    """From CUDA 11 on, the libraries of a later minor version keep their names and interface."""
-    major = numbers(built_for)[0]
-    return major >= 11 and numbers(built_for) <= numbers(toolkit) < (major + 1,)
+def driver_range(stack: Stack) -> tuple[str | None, int | None]:
+    """The lowest driver that suits every part, and the last branch that does."""
+    toolkits = (cuda_release(cuda) for cuda in (stack.cuda, stack.torch_cuda) if cuda)
+    lowest = [known.lowest_driver for known in toolkits if known]
+    lowest += [str(card.first_driver) for card in stack.cards]
+    last = [card.last_driver for card in stack.cards if card.last_driver]
+    return max(lowest, key=numbers, default=None), min(last, default=None)

@@ -8,19 +8,19 @@ from typing import Any
 import yaml
 
 from gpurig import shipped
-from gpurig.compat.candidates import driver_range
 from gpurig.compat.cards import card, card_names
 from gpurig.compat.rules import faults
-from gpurig.compat.stack import Stack
-from gpurig.compat.tables import derived, numbers
+from gpurig.compat.stack import Stack, driver_range
+from gpurig.compat.tables import load_derived
 from gpurig.findings import Finding
 from gpurig.image.oci import json_bytes
+from gpurig.versions import numbers
 
 
 def card_table(stack: Stack, further: Iterable[str] = ()) -> bytes:
     """`further` names cards such as sm_37, which stand for no one product."""
     rows = {name: _row(stack, name) for name in {*card_names(), *further} if card(name)}
-    return json_bytes({"pci": derived("cards")["pci"], "cards": rows})
+    return json_bytes({"pci": load_derived("cards")["pci"], "cards": rows})
 
 
 def _row(stack: Stack, name: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import zstandard
 
 from gpurig.image.oci import Layer, json_bytes
 from gpurig.progress import Progress
-from gpurig.store.cache import cache_folder, replacing, scratch
+from gpurig.store.cache import atomic_write, cache_folder, scratch
 from gpurig.store.store import file_sha256
 
 _CHUNK_BYTES = 1024 * 1024
@@ -50,7 +50,7 @@ def packed_layer(layer: Layer, progress: Progress) -> Packed:
             compressor.copy_stream(source, output, layer.size, _CHUNK_BYTES, _CHUNK_BYTES)
         packed = Packed(file_sha256(work / "packed"), _stamp(work / "packed"), _listing(layer))
         (work / "packed").replace(packed_folder() / packed.file)
-    with replacing(record) as file:
+    with atomic_write(record) as file:
         file.write(json_bytes(asdict(packed)))
     return packed
 
@@ -58,7 +58,7 @@ def packed_layer(layer: Layer, progress: Progress) -> Packed:
 def kept(content: bytes, suffix: str) -> str:
     """Puts a small file beside the layers, and returns its name."""
     name = hashlib.sha256(content).hexdigest() + suffix
-    with replacing(packed_folder() / name) as file:
+    with atomic_write(packed_folder() / name) as file:
         file.write(content)
     return name
 
@@ -66,7 +66,7 @@ def kept(content: bytes, suffix: str) -> str:
 def copy_files(names: list[str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
-        with (packed_folder() / name).open("rb") as source, replacing(folder / name) as copy:
+        with (packed_folder() / name).open("rb") as source, atomic_write(folder / name) as copy:
             shutil.copyfileobj(source, copy, _CHUNK_BYTES)
 
 

@@ -10,19 +10,19 @@ from typing import Any
 
 import yaml
 
-from gpurig.compat.tables import numbers
 from gpurig.host.activate import activate_script
 from gpurig.host.manifest import manifest_bytes
 from gpurig.host.packing import kept, packed_layer
 from gpurig.image.entries import file
 from gpurig.image.oci import Layer, memory_layer
 from gpurig.image.tars import tar_chunks
+from gpurig.layers.assemble import settings_entries
 from gpurig.layers.environment import PREFIX, Layout, login_script, plain_variables, search_paths
-from gpurig.layers.settings import settings_entries
 from gpurig.lock.model import Lock
 from gpurig.progress import Progress
 from gpurig.spec.dotfiles import Dotfile
-from gpurig.store.cache import replacing
+from gpurig.store.cache import atomic_write
+from gpurig.versions import numbers
 
 FORMAT = 1
 _ROLES = {
@@ -110,5 +110,5 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def write_variables(variables: Mapping[str, Any], path: Path) -> None:
-    with replacing(path) as output:
+    with atomic_write(path) as output:
         output.write(yaml.dump(dict(variables), Dumper=_Dumper, sort_keys=False).encode())

@@ -13,7 +13,7 @@ from gpurig.findings import BadInput
 from gpurig.image.entries import Entry, file
 from gpurig.image.oci import Image, Layer, digest_of, json_bytes
 from gpurig.image.tars import tar_chunks
-from gpurig.store.cache import replacing
+from gpurig.store.cache import atomic_write
 
 _MEDIA = "application/vnd.oci.image"
 _LARGEST_DOCUMENT_BYTES = 10_000_000
@@ -60,7 +60,7 @@ def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[byt
 
 
 def write_archive(image: Image, tag: str, path: Path) -> None:
-    with replacing(path) as output:
+    with atomic_write(path) as output:
         output.writelines(archive_chunks(image, tag))
 
 

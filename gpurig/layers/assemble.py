@@ -1,21 +1,38 @@
 """Puts a lock's layers together as an image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from gpurig.image.engine import LABEL
+from gpurig.image.entries import Entry, directory, file
 from gpurig.image.oci import Image, digest_of, make_image, memory_layer, timestamp
 from gpurig.layers.account import account_entries
 from gpurig.layers.build import OnLowest, build_layers
-from gpurig.layers.environment import IMAGE_LAYOUT, PROJECT, environment
+from gpurig.layers.environment import (
+    CARRIED_LOCK,
+    CARRIED_SPEC,
+    IMAGE_LAYOUT,
+    PROJECT,
+    environment,
+    login_script,
+)
 from gpurig.layers.plan import plan_layers
-from gpurig.layers.settings import settings_entries
 from gpurig.lock.file import lock_bytes
 from gpurig.lock.model import Lock
 from gpurig.sandbox.base import Sandbox
 from gpurig.spec.dotfiles import Dotfile
+from gpurig.spec.model import render
 from gpurig.store.store import Store
 
 _DESCRIBED_WHEELS = {"torch": "PyTorch", "apache-tvm": "TVM"}
+
+_VIM_FALLBACK = """\
+" Written by gpurig, for users with no home of their own, as under `docker run --user`.
+if empty(glob('~/.vimrc') . glob('~/.vim/vimrc')) && filereadable('/etc/skel/.vimrc')
+  let g:skip_defaults_vim = 1
+  set runtimepath+=/etc/skel/.vim
+  source /etc/skel/.vimrc
+endif
+"""
 
 
 def assemble_image(
@@ -70,3 +87,15 @@ def _labels(lock: Lock, lock_digest: str) -> dict[str, str]:
         "io.gpurig.gpus": ",".join(lock.gpus),
         "io.gpurig.lock": lock_digest,
     }
+
+
+def settings_entries(lock: Lock, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
+    yield file(CARRIED_SPEC.lstrip("/"), render(lock.spec))
+    yield file(CARRIED_LOCK.lstrip("/"), lock_bytes(lock))
+    yield file("etc/profile.d/gpurig.sh", login_script(lock))
+    yield file("etc/vim/vimrc.local", _VIM_FALLBACK)
+    yield directory("root", mode=0o700)
+    for dotfile in dotfiles:
+        mode = 0o755 if dotfile.executable else 0o644
+        for home in ("root", "etc/skel"):
+            yield file(f"{home}/{dotfile.path}", dotfile.content, mode)

@@ -19,14 +19,13 @@ from gpurig.layers.conda import install_packages, prefix_entries, python_entries
 from gpurig.layers.cuda import cuda_entries, library_entries
 from gpurig.layers.debian import apt_entries, base_apt_entries, os_entries
 from gpurig.layers.debian_toolkit import debian_toolkit_entries
-from gpurig.layers.environment import BUILD_TOOLS, PREFIX
-from gpurig.layers.from_source import Workbench
+from gpurig.layers.environment import BUILD_TOOLS, PREFIX, Layout
+from gpurig.layers.from_source import SourceBuilder
 from gpurig.layers.nvidia_installer import installer_entries
-from gpurig.layers.own_code import built_wheel, project_entries, stage_step
-from gpurig.layers.plan import LayerPlan
+from gpurig.layers.plan import LayerPlan, plan_layers
+from gpurig.layers.project import built_wheel, project_entries, stage_step
 from gpurig.layers.schedule import Schedule
-from gpurig.layers.wheel_archives import WheelFile
-from gpurig.layers.wheels import compiled_entries, wheel_entries
+from gpurig.layers.wheels import WheelFile, compiled_entries, wheel_entries
 from gpurig.lock.addresses import addresses
 from gpurig.lock.model import Archive, CondaPackage, Deb, Lock, LockedStep, Package, Source, Wheel
 from gpurig.lock.wheel_contents import files_of
@@ -38,6 +37,9 @@ _PackageT = TypeVar("_PackageT", bound=Package)
 _Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
 # Hears of the bottom layers that are ready, each time that a layer has been built.
 OnLowest = Callable[[Sequence[Layer]], None]
+
+# A host has a system of its own.
+_SYSTEM = ("os", "apt")
 
 
 def build_layers(
@@ -114,8 +116,8 @@ class _Builder:
         wheels = self._bench(plans[0], needs).wheels(list(keys), self.lock.pypi.as_of)
         return {keys[it]: save_layer(it.name, keys[it], [wheel]) for it, wheel in wheels}
 
-    def _bench(self, plan: LayerPlan, needs: Sequence[Layer]) -> Workbench:
-        return Workbench(needs, dict(plan.variables), self.store, self.sandbox())
+    def _bench(self, plan: LayerPlan, needs: Sequence[Layer]) -> SourceBuilder:
+        return SourceBuilder(needs, dict(plan.variables), self.store, self.sandbox())
 
     def _assembled(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
         python, store, layout = self.lock.python, self.store, plan.layout
@@ -189,3 +191,11 @@ class _Builder:
 
 def _of_type(kind: type[_PackageT], plan: LayerPlan) -> list[_PackageT]:
     return [package for package in plan.packages if isinstance(package, kind)]
+
+
+def prefixed_layers(
+    lock: Lock, layout: Layout, store: Store, sandbox: Callable[[], Sandbox]
+) -> list[Layer]:
+    """From the bottom, without the settings. A system layer is built only if another needs it."""
+    plans = [plan for plan in plan_layers(lock, layout) if plan.kind not in _SYSTEM]
+    return build_layers(plans, lock, store, sandbox)

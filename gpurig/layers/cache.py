@@ -12,7 +12,7 @@ from gpurig.findings import ToolFailed
 from gpurig.image.entries import Entry
 from gpurig.image.oci import Layer, json_bytes
 from gpurig.image.tars import write_tar
-from gpurig.store.cache import cache_folder, mark_used, replacing, scratch
+from gpurig.store.cache import atomic_write, cache_folder, mark_used, scratch
 from gpurig.store.store import file_sha256
 
 # The tars that this process has written or checked.
@@ -48,7 +48,7 @@ def save_layer(name: str, key: str, entries: Iterable[Entry]) -> Layer:
 
 def _record(name: str, key: str, digest: str) -> Layer:
     status = _tar_path(digest).stat()
-    with replacing(_record_path(key)) as file:
+    with atomic_write(_record_path(key)) as file:
         file.write(json_bytes({"digest": digest, "stamp": [status.st_size, status.st_mtime_ns]}))
     return _layer(name, digest)
 

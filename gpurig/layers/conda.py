@@ -8,13 +8,13 @@ from pathlib import Path
 import rattler
 from rattler import exceptions, package_streaming
 
-from gpurig.compat.tables import series
 from gpurig.findings import ToolFailed
 from gpurig.image.entries import Entry, file, read_staged
 from gpurig.layers.bytecode import compile_bytecode, remove_bytecode
 from gpurig.layers.environment import PREFIX, Layout
 from gpurig.lock.model import CondaPackage
 from gpurig.store.store import Store
+from gpurig.versions import series
 
 _FAILURES = (exceptions.ExtractError, exceptions.InstallerError, exceptions.IoError)
 # The rest of a conda-meta record is the builder's paths and addresses.

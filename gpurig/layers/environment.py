@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpurig.compat.cards import capability
-from gpurig.compat.tables import numbers, series
-from gpurig.compat.toolkits import toolkit
+from gpurig.compat.cuda import cuda_release
+from gpurig.spec.model import CUDA_HOME as CUDA_HOME
 from gpurig.spec.model import IMAGE_PREFIX
+from gpurig.versions import numbers, series
 
 if TYPE_CHECKING:
     from gpurig.lock.model import Lock
@@ -19,7 +20,6 @@ PREFIX = IMAGE_PREFIX
 COMPILER = f"{PREFIX}/compiler"
 PROJECT = f"{PREFIX}/project"
 BUILD_TOOLS = f"{PREFIX}/build-tools"  # Only while a step runs.
-CUDA_HOME = "/usr/local/cuda"
 CUDA_LIBRARIES = f"{CUDA_HOME}/lib64"
 STUBS = f"{CUDA_LIBRARIES}/stubs"
 CARRIED_SPEC = f"{PREFIX}/share/gpurig/spec.yaml"
@@ -109,7 +109,7 @@ def build_variables(lock: Lock, layout: Layout, with_nvcc: bool) -> dict[str, st
         # Its own link command has --sysroot=/, under which conda's gcc finds no C library.
         libraries = f"{layout.prefix}/lib"
         variables["LDSHARED"] = f"gcc -pthread -shared -L{libraries} -Wl,-rpath={libraries}"
-    if not with_nvcc or not (known := toolkit(lock.cuda)):
+    if not with_nvcc or not (known := cuda_release(lock.cuda)):
         return variables
     # The sandbox has no card that a build could ask.
     cards = {min(capability(card), known.highest_sm) for card in lock.gpus} or {known.highest_sm}

@@ -15,9 +15,9 @@ from gpurig.image.entries import Entry, file
 from gpurig.image.oci import Layer
 from gpurig.image.unpack import unpack
 from gpurig.layers.debian import deb_inputs, last_lines
+from gpurig.lock.metadata import read_build_system
 from gpurig.lock.model import Archive, Deb, LockedStep, Source
-from gpurig.lock.python_solver import Description, build_failure
-from gpurig.lock.source_archives import source_contents
+from gpurig.lock.python_solver import SourceMetadata, build_failure
 from gpurig.sandbox.base import Job, Sandbox
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
@@ -28,7 +28,7 @@ _OUTPUT = "gpurig-output"
 
 
 @dataclass(frozen=True)
-class Workbench:
+class SourceBuilder:
     """A sandbox with these layers and variables."""
 
     layers: Sequence[Layer]
@@ -36,10 +36,12 @@ class Workbench:
     store: Store
     sandbox: Sandbox
 
-    def describe(self, sources: Sequence[Source]) -> list[Description]:
+    def describe(self, sources: Sequence[Source]) -> list[SourceMetadata]:
         with self._hooks_run("describe", sources) as folders:
             return [
-                Description(_text(it / "METADATA") or None, _lines(it / "wants"), _text(it / "log"))
+                SourceMetadata(
+                    _text(it / "METADATA") or None, _lines(it / "wants"), _text(it / "log")
+                )
                 for it in folders
             ]
 
@@ -72,7 +74,7 @@ class Workbench:
     def _hooks_run(self, task: str, sources: Sequence[Source]) -> Iterator[list[Path]]:
         jobs = []
         for source in sources:
-            said = source_contents(self.store.path(source), source.file, source.subdirectory)
+            said = read_build_system(self.store.path(source), source.file, source.subdirectory)
             folder = "-".join([source.sha256[:12], *(source.subdirectory or "").split("/")])
             jobs.append(
                 self._job(folder.rstrip("-"), source)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gpurig.image.oci import Layer
-from gpurig.layers.layer_plan import LayerPlan
+from gpurig.layers.plan import LayerPlan
 
 # Beyond this the disk is the limit.
 _MOST_WORKERS = 4

@@ -1,23 +1,29 @@
 """Solves conda packages with py-rattler."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import quote
 
 import rattler
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 from rattler.exceptions import (
     GatewayError,
     InvalidChannelError,
     InvalidMatchSpecError,
     SolverError,
 )
+from rattler.package_streaming import PackageArchive
 
 from gpurig.findings import BadInput, ToolFailed
+from gpurig.lock.metadata import Metadata
 from gpurig.lock.mirrors import conda_channel
 from gpurig.lock.model import DRIVER_STUB, CondaLock, CondaPackage
-from gpurig.store.cache import cache_folder
+from gpurig.store.cache import cache_folder, scratch
 from gpurig.store.http import redact
+from gpurig.store.store import Store
 
 CHANNEL = "conda-forge"
 # Fixed, so that the machine that locks does not shape the lock. glibc is older than the image's,
@@ -26,6 +32,10 @@ _SYSTEM = {"__glibc": "2.28", "__linux": "4.4", "__unix": "0"}
 # cudatoolkit has no link-time libcuda, and this is the oldest that conda-forge has. The driver's
 # symbols are unversioned, so a program linked against it runs on older drivers too.
 _DRIVER_STUB_REQUEST = f"{DRIVER_STUB} 12.0.*"
+
+_INSTALLED = re.compile(
+    r"(?:lib/[^/]+/)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist|egg)-info"
+)
 
 
 def solve_conda(
@@ -139,3 +149,23 @@ def _package(record: rattler.RepoDataRecord) -> CondaPackage:
         channel=CHANNEL,
         subdir=record.subdir,
     )
+
+
+def python_packages(packages: Sequence[CondaPackage], store: Store) -> list[Metadata]:
+    """Without their dependencies, which conda has seen to."""
+    store.ensure(packages, lambda missing: {it.sha256: [conda_address(it)] for it in missing})
+    found = {}
+    for package in packages:
+        for match in filter(None, map(_INSTALLED.match, asyncio.run(_paths(package, store)))):
+            try:
+                found[canonicalize_name(match[1])] = str(Version(match[2]))
+            except InvalidVersion:
+                continue
+    return [Metadata(name, version) for name, version in sorted(found.items())]
+
+
+async def _paths(package: CondaPackage, store: Store) -> list[str]:
+    with scratch() as folder:
+        named = folder / package.file  # rattler tells the two archive formats apart by name.
+        named.symlink_to(store.path(package))
+        return [str(path) for path in await (await PackageArchive.from_path(named)).list_files()]

@@ -16,7 +16,7 @@ from debian.deb822 import Deb822, Release
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.lock.mirrors import debian_mirrors
 from gpurig.lock.model import RELEASE_SUITE, SECURITY_SUITE, Deb, DebianLock, Suite
-from gpurig.lock.wants import DEBIAN_BASE, DEBIAN_TOOLKIT_PARTS, RUNFILE_TOOLS
+from gpurig.lock.requests import DEBIAN_BASE, DEBIAN_TOOLKIT_PARTS, RUNFILE_TOOLS
 from gpurig.store.cache import scratch
 from gpurig.store.http import FetchError, fetch
 from gpurig.store.store import Store, download_failed

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from gpurig.findings import BadInput, Finding
 from gpurig.lock.model import DEBIAN_TOOLKIT, DRIVER_STUB, FORMAT, TOOLKIT, TOOLKIT_VERSION, Lock
-from gpurig.store.cache import replacing
+from gpurig.store.cache import atomic_write
 
 MOST_BYTES = 20_000_000
 _START_AGAIN = "Restore it from version control, or delete it and run `gpurig lock`."
@@ -18,7 +18,7 @@ def lock_bytes(lock: Lock) -> bytes:
 
 
 def write_lock(lock: Lock, path: Path) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(lock_bytes(lock))
 
 

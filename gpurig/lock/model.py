@@ -1,5 +1,7 @@
 """The lock file's format. It names no server, so it works behind any mirror."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,6 +35,9 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
+
+# The one folder at the top of a tar that gpurig makes of a source.
+SOURCE_FOLDER = "source"
 
 
 def _in_order(value: Any) -> Any:
@@ -284,3 +289,7 @@ class Lock(Record):
         yield from (
             ("build-wheel" if isinstance(it, Wheel) else "build-source", it) for it in needs
         )
+
+
+def json_sha256(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

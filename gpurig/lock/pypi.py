@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from packaging import tags
 from packaging.utils import parse_wheel_filename
 
-from gpurig.compat.tables import numbers
 from gpurig.findings import BadInput
 from gpurig.lock.model import Archive
-from gpurig.lock.uv import IMAGE_GLIBC, NoSolution, Offer, Release, Uv
+from gpurig.lock.uv import IMAGE_GLIBC, IndexFile, NoSolution, Release, Uv
 from gpurig.store.store import Store, download_failed
+from gpurig.versions import numbers
 
 # Where a release has several wheels, one that also runs on glibc 2.28 is preferred.
 _PLATFORMS = [
@@ -22,7 +22,7 @@ _PLATFORMS = [
 
 def pin_release(
     release: Release,
-    offers: Sequence[Offer],
+    offers: Sequence[IndexFile],
     python: str,
     kept: Sequence[Archive],
     hashes: Collection[str],
@@ -81,10 +81,10 @@ def supported_tags(python: str) -> list[tags.Tag]:
     ]
 
 
-def _best(wheels: Sequence[Offer], python: str) -> Offer | None:
+def _best(wheels: Sequence[IndexFile], python: str) -> IndexFile | None:
     rank = {tag: -position for position, tag in enumerate(supported_tags(python))}
 
-    def merit(offer: Offer) -> tuple[object, ...]:
+    def merit(offer: IndexFile) -> tuple[object, ...]:
         _, _, build, wheel_tags = parse_wheel_filename(offer.file)
         return max(rank.get(tag, -len(rank)) for tag in wheel_tags), build, offer.file
 

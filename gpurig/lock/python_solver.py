@@ -9,9 +9,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gpurig.findings import BadInput, Finding
+from gpurig.lock.metadata import Metadata, read_build_system, wheel_metadata
 from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import index_addresses, pin_release
-from gpurig.lock.source_archives import Metadata, source_contents, wheel_metadata
 from gpurig.lock.uv import NeedsMetadata, NoSolution, Pin, Release, Uv
 from gpurig.store.store import Store
 
@@ -27,7 +27,7 @@ _BINARY_INTERFACES = ("numpy", "torch")
 
 
 @dataclass(frozen=True)
-class Description:
+class SourceMetadata:
     """What a source's build backend said in the sandbox."""
 
     metadata: str | None
@@ -35,11 +35,11 @@ class Description:
     log: str
 
 
-Describe = Callable[[Sequence[Source]], Sequence[Description]]
+Describe = Callable[[Sequence[Source]], Sequence[SourceMetadata]]
 
 
 @dataclass(frozen=True)
-class Question:
+class ResolveRequest:
     requests: Sequence[str]
     constraints: Sequence[str] = ()
     excludes: Sequence[str] = ()
@@ -56,7 +56,9 @@ class PythonSolver:
         self._sources: dict[Release, Source] = {}
         self._builds: dict[tuple[object, ...], PythonPackages] = {}
 
-    def solve(self, question: Question, depth: int = 0) -> tuple[PythonPackages, dict[str, Pin]]:
+    def solve(
+        self, question: ResolveRequest, depth: int = 0
+    ) -> tuple[PythonPackages, dict[str, Pin]]:
         while True:
             pins = self.resolve(question)
             versions = {name: pin.version for name, pin in pins.items() if pin.version}
@@ -85,7 +87,7 @@ class PythonSolver:
                 self._sources[release] = source
                 self._know(release, said)
 
-    def resolve(self, question: Question) -> dict[str, Pin]:
+    def resolve(self, question: ResolveRequest) -> dict[str, Pin]:
         """Without a day, wheels alone are tried first. With one, what pip chose then counts."""
         preferred = [f"{name}=={version}" for name, version in question.preferred.items()]
         resolve = partial(
@@ -125,7 +127,7 @@ class PythonSolver:
     def _know(self, release: Release, said: Metadata) -> None:
         self._metadata[release] = {"requires-dist": said.requires, "provides-extra": said.extras}
 
-    def _note_pinned_sdists(self, question: Question) -> None:
+    def _note_pinned_sdists(self, question: ResolveRequest) -> None:
         """The resolver stops at each sdist, and a `pip freeze` can pin dozens."""
         exact = filter(None, map(_EXACT.fullmatch, question.requests))
         releases = {(it[1], it[2]) for it in exact if it[1] not in question.excludes}
@@ -142,7 +144,7 @@ class PythonSolver:
         self, sources: Sequence[Source], beside: Mapping[str, str], depth: int = 0
     ) -> list[tuple[Source, Metadata]]:
         """Each with its build needs and its metadata. `beside` is what it will run with."""
-        read = [source_contents(self._store.path(it), it.file, it.subdirectory) for it in sources]
+        read = [read_build_system(self._store.path(it), it.file, it.subdirectory) for it in sources]
         needs = {number: set(it.build_needs) for number, it in enumerate(read)}
         done, failures = {}, []
         while needs:
@@ -182,7 +184,7 @@ class PythonSolver:
             try:
                 if depth == _DEEPEST:
                     raise NoSolution("Its build needs have no wheels, and need one another.")
-                question = Question(sorted(needs), preferred=preferred)
+                question = ResolveRequest(sorted(needs), preferred=preferred)
                 self._builds[key] = self.solve(question, depth + 1)[0]
             except NoSolution as error:
                 raise NoSolution(f"To build {source.file}: {error}") from None
@@ -194,7 +196,7 @@ def _name(requirement: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
-def _further_needs(source: Source, said: Description, beside: Mapping[str, str]) -> set[str]:
+def _further_needs(source: Source, said: SourceMetadata, beside: Mapping[str, str]) -> set[str]:
     present = {it.name: it.version for it in source.build.packages}
     more = set()
     for wanted in said.wants:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpurig.lock.conda import solve_conda
-from gpurig.lock.model import Archive, DebianLock, Lock, LockedStep, PythonPackages
-from gpurig.lock.own import digest
-from gpurig.lock.python_lock import unsolvable
-from gpurig.lock.python_solver import PythonSolver, Question
+from gpurig.lock.model import Archive, DebianLock, Lock, LockedStep, PythonPackages, json_sha256
+from gpurig.lock.python import unsolvable
+from gpurig.lock.python_solver import PythonSolver, ResolveRequest
 from gpurig.lock.uv import NoSolution
 from gpurig.spec.model import Spec, Step
 
@@ -24,7 +23,7 @@ def lock_step(
     """`lock` is the environment that the step runs in."""
     debs = {deb.sha256 for deb in lock.debian.base + lock.debian.extra}
     versions = {it.name: it.version for it in lock.pypi.installed.packages}
-    given = digest(
+    given = json_sha256(
         step.apt and (step.apt, sorted(debs)),
         step.pip and (step.pip, versions, lock.python),
         step.conda,
@@ -42,7 +41,7 @@ def lock_step(
         locked = locked.model_copy(update={"conda": solve_conda(step.conda, kept)})
     if step.pip:
         kept_versions = {it.name: it.version for it in earlier.python.packages} if earlier else {}
-        question = Question(step.pip, preferred=kept_versions)
+        question = ResolveRequest(step.pip, preferred=kept_versions)
         try:
             locked = locked.model_copy(update={"python": _beside(lock, question, solver)})
         except NoSolution as error:
@@ -50,7 +49,7 @@ def lock_step(
     return locked
 
 
-def _beside(lock: Lock, question: Question, solver: PythonSolver) -> PythonPackages:
+def _beside(lock: Lock, question: ResolveRequest, solver: PythonSolver) -> PythonPackages:
     """What the environment has stays as it is."""
     present = lock.pypi.installed.packages
     given = [it.name for it in present if it.origin or "+" in it.version]

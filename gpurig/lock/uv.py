@@ -18,8 +18,8 @@ from uv import find_uv_bin
 from gpurig.findings import ToolFailed
 from gpurig.lock.mirrors import pypi_index
 from gpurig.spec.addresses import expanded, public
+from gpurig.spec.framework_lines import FAMILY, torch_index
 from gpurig.spec.requirements import Index
-from gpurig.spec.torch_lines import FAMILY, torch_index
 from gpurig.store.cache import cache_folder, scratch
 from gpurig.store.http import ca_bundle, redact
 
@@ -45,7 +45,7 @@ class NeedsMetadata(Exception):
 
 
 @dataclass(frozen=True)
-class Offer:
+class IndexFile:
     file: str
     url: str
     size: int | None
@@ -106,7 +106,7 @@ class Uv:
         days = {name: day is not None and _end_of(day) for name, day in self.days.items()}
         return {"exclude-newer": _end_of(self.as_of), "exclude-newer-package": days}
 
-    def offers(self, releases: Iterable[Release]) -> dict[Release, list[Offer]]:
+    def offers(self, releases: Iterable[Release]) -> dict[Release, list[IndexFile]]:
         """The compatible wheels of each, and then its sdist."""
         pins = [f"{name}=={version}" for name, version in releases]
         if not pins:
@@ -119,7 +119,7 @@ class Uv:
             for package in pylock["packages"]
         }
 
-    def _offer(self, listed: dict[str, Any]) -> Offer:
+    def _offer(self, listed: dict[str, Any]) -> IndexFile:
         parts = urlsplit(listed.get("url") or urljoin("file:///", listed["path"]))
         # uv leaves a private index's credentials out of what it writes.
         addresses = [*(expanded(it.address) for it in self.indexes), pypi_index(), torch_index()]
@@ -129,7 +129,7 @@ class Uv:
         file = unquote(parts.path.rpartition("/")[2])
         sha256 = listed.get("hashes", {}).get("sha256")
         day = str(listed.get("upload-time", ""))[:10] or None
-        return Offer(file, parts.geturl(), listed.get("size"), sha256, day)
+        return IndexFile(file, parts.geturl(), listed.get("size"), sha256, day)
 
     def _index_settings(self, requests: Sequence[str]) -> dict[str, object]:
         """Few indexes but PyPI say when a file came, so the others are taken as they are."""

@@ -14,7 +14,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
-from gpurig.compat.libraries import apt_package_with
+from gpurig.compat.tables import apt_package_with
 from gpurig.lock.model import Overlap, Wheel
 from gpurig.store.cache import cache_folder
 from gpurig.store.store import Store

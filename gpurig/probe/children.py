@@ -12,7 +12,7 @@ MARK = "gpurig-fact "
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
-class Outcome(NamedTuple):
+class ChildResult(NamedTuple):
     said: List[Dict[str, Any]]
     # Why it did not end well.
     stopped: Optional[str]
@@ -28,7 +28,7 @@ def facts_in(output: str) -> List[Dict[str, Any]]:
     return [json.loads(line[len(MARK) :]) for line in lines]
 
 
-def run_child(module: str, arguments: List[str], seconds: float, **variables: str) -> Outcome:
+def run_child(module: str, arguments: List[str], seconds: float, **variables: str) -> ChildResult:
     start = f"import runpy, sys; sys.path[0] = {_ROOT!r}; "
     start += f"runpy.run_module('gpurig.probe.{module}', run_name='__main__')"
     # A file, since a process that is stuck in the driver would hold a pipe open.
@@ -49,8 +49,8 @@ def run_child(module: str, arguments: List[str], seconds: float, **variables: st
         output.seek(0)
         text = output.read().decode(errors="replace")
     if status == 0:
-        return Outcome(facts_in(text), None)
+        return ChildResult(facts_in(text), None)
     if status is None:
-        return Outcome(facts_in(text), f"hung, and was stopped after {seconds:g} s")
+        return ChildResult(facts_in(text), f"hung, and was stopped after {seconds:g} s")
     last = [line for line in text.splitlines() if line and not line.startswith(MARK)][-1:]
-    return Outcome(facts_in(text), " ".join([f"crashed with status {status}.", *last]))
+    return ChildResult(facts_in(text), " ".join([f"crashed with status {status}.", *last]))

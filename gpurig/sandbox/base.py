@@ -51,11 +51,11 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     process: CompletedProcess[str]
     # The job's output afterwards, or else the whole file system.
     files: Callable[[], Iterable[Entry]]
 
 
 class Sandbox(Protocol):
-    def run(self, job: Job) -> AbstractContextManager[Outcome]: ...
+    def run(self, job: Job) -> AbstractContextManager[JobResult]: ...

@@ -11,7 +11,7 @@ from gpurig.findings import ToolFailed
 from gpurig.image.entries import read_folder
 from gpurig.image.oci import Layer
 from gpurig.image.unpack import unpack
-from gpurig.sandbox.base import HOSTNAME, Job, Outcome
+from gpurig.sandbox.base import HOSTNAME, Job, JobResult
 from gpurig.store.cache import scratch
 
 _SCRIPT = Path(__file__).with_name("enter_chroot.sh")
@@ -26,11 +26,11 @@ class ChrootSandbox:
             raise ToolFailed.of("needs-root", "The chroot sandbox needs root.", remedy)
 
     @contextmanager
-    def run(self, job: Job) -> Iterator[Outcome]:
+    def run(self, job: Job) -> Iterator[JobResult]:
         with unpacked([job.root, *job.above]) as root:
             unpack(job.input_entries(), root)
             process, output = run_in_chroot(root, job.command()), job.output or ""
-            yield Outcome(process, lambda: read_folder(root / output, output))
+            yield JobResult(process, lambda: read_folder(root / output, output))
 
 
 @contextmanager

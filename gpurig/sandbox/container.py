@@ -13,7 +13,7 @@ from gpurig.image.engine import LABEL, Engine, engine_errors
 from gpurig.image.entries import Entry, directory, open_tar, read_tar
 from gpurig.image.oci import make_image, memory_layer
 from gpurig.image.tars import tar_chunks
-from gpurig.sandbox.base import HOSTNAME, INPUT_FOLDER, Job, Outcome
+from gpurig.sandbox.base import HOSTNAME, INPUT_FOLDER, Job, JobResult
 from gpurig.store.cache import scratch
 
 # Where dpkg and apt work. Volumes lie on the engine's own disk, which is far faster than FUSE.
@@ -25,7 +25,7 @@ class ContainerSandbox:
         self._engine = engine
 
     @contextmanager
-    def run(self, job: Job) -> Iterator[Outcome]:
+    def run(self, job: Job) -> Iterator[JobResult]:
         # Unique, so that no other build shares the image and removes it.
         labels = {LABEL: f"sandbox-{uuid.uuid4().hex}"}
         empty = make_image([memory_layer("empty", [directory("etc")])], {"Labels": labels})
@@ -61,7 +61,7 @@ class ContainerSandbox:
                 _save(cast(Iterator[bytes], tar), exported)
                 return read_tar(cleanup.enter_context(open_tar(exported)))
 
-            yield Outcome(CompletedProcess(job.command(), status, stdout, stderr), files)
+            yield JobResult(CompletedProcess(job.command(), status, stdout, stderr), files)
 
 
 def _save(tar: Iterator[bytes], path: Path) -> None:

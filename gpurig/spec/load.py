@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpurig.compat.releases import tagged, torch_release
-from gpurig.compat.stack import serves
+from gpurig.compat.installers import INSTALLER_KINDS
+from gpurig.compat.releases import torch_release
 from gpurig.findings import BadInput
 from gpurig.spec import project_values, values
-from gpurig.spec.extending import MOST_ANCESTORS, find_parent, merged
+from gpurig.spec.extends import MOST_ANCESTORS, find_parent, local_paths, merged, rebased
 from gpurig.spec.fields import LISTS, MISSPELT, nodes_by_key, read_list, read_value, starts_afresh
 from gpurig.spec.locate import shipped_specs
-from gpurig.spec.model import Spec
-from gpurig.spec.paths import local_paths, rebased
+from gpurig.spec.model import NONE, Spec
 from gpurig.spec.problems import Problems, closest, quoted
 from gpurig.spec.steps import read_steps
 from gpurig.spec.text import clean_text
-from gpurig.spec.together import check_together
 from gpurig.spec.tree import Node, parse
+from gpurig.versions import cuda_serves, series, tagged
 
 MOST_BYTES = 1_000_000
 
@@ -124,7 +123,7 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
         if key not in whole and lines.get(key) != MISSPELT:
             line = lines.get(key, root.line)
             problems.add("spec-missing-key", line, f"{key} is not set.", f"Add `{key}: {example}`.")
-    check_together(whole, nodes, builds, problems)
+    check_combination(whole, nodes, builds, problems)
     if folder:
         _check_paths(read, nodes, folder, problems)
     if problems.findings:
@@ -178,7 +177,7 @@ def _tagged_torch(torch: str | None, cuda: str | None) -> dict[str, str]:
     release = torch_release(torch) if torch else None
     if not release or not cuda or cuda not in release.builds:
         return {}
-    pypis_will_do = release.on_pypi and serves(cuda, release.on_pypi.cuda)
+    pypis_will_do = release.on_pypi and cuda_serves(cuda, release.on_pypi.cuda)
     return {} if pypis_will_do else {"torch": tagged(release.version, cuda)}
 
 
@@ -186,3 +185,32 @@ def _read(key: str, node: Node, problems: Problems) -> Any:
     if key in _SINGLE:
         return read_value(key, node, _SINGLE[key], problems)
     return read_steps(node, problems) if key == "steps" else read_list(key, node, problems)
+
+
+def check_combination(
+    values: dict[str, Any], nodes: dict[str, Node], builds: dict[str, str], problems: Problems
+) -> None:
+    """`builds` holds the CUDA that each +cu suffix named."""
+    for key, cuda in builds.items():
+        if values.get("cuda") and series(values["cuda"]) != cuda:
+            problem = f"{key}: this build is for CUDA {cuda}, but cuda is {values['cuda']}."
+            problems.add("spec-bad-value", nodes[key].line, problem, "Remove the +cu part.")
+    misread = "torch" in nodes and nodes["torch"].text.lower() != NONE
+    unpaired = not values.get("torch") and not misread and "torchvision" in nodes
+    if unpaired and values["torchvision"] not in (None, NONE):
+        problem = "torchvision is set, but torch is not."
+        problems.add("spec-missing-key", nodes["torchvision"].line, problem, "Add `torch: 1.12.1`.")
+    _check_tvm(values, nodes, problems)
+    for key in ("installer", "installer_sha256"):
+        if key in nodes and values[key] and values.get("toolkit") not in INSTALLER_KINDS:
+            problem = f"{key} is set, but the toolkit does not come from an installer."
+            remedy = "Add `toolkit: runfile` or `toolkit: deb`."
+            problems.add("spec-missing-key", nodes[key].line, problem, remedy)
+
+
+def _check_tvm(values: dict[str, Any], nodes: dict[str, Node], problems: Problems) -> None:
+    spec = Spec(cuda="", python="", tvm=values.get("tvm"))
+    sources = [None, spec.tvm_release, spec.tvm_wheel, *(it.name for it in values.get("steps", ()))]
+    if spec.tvm not in sources and (node := nodes.get("tvm") or nodes.get("steps")):
+        problem = f"tvm: {quoted(str(spec.tvm))} is not a version, a wheel or the name of a step."
+        problems.add("spec-bad-value", node.line, problem, "Write it like 0.27, or add that step.")

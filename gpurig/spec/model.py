@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
-from gpurig.compat.stack import NONE as NONE
 from gpurig.compat.stack import Stack
-from gpurig.compat.tables import numbers
+from gpurig.versions import NONE as NONE
+from gpurig.versions import numbers
 
 FORMAT = 1
 NEWEST = "true"
 IMAGE_PREFIX = "/opt/gpurig"
-
+CUDA_HOME = "/usr/local/cuda"
 # Under a marker, it may not apply.
 _NUMPY_BOUND = re.compile(r"numpy(?=[<>=!~])[^;]*?(?:==|>=?|~=)([0-9]{1,4}(?:\.[0-9]{1,4})*)[^;]*$")
 

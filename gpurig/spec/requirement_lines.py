@@ -12,11 +12,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpurig.compat.tables import series
 from gpurig.findings import Finding, Severity
 from gpurig.spec.addresses import git_address, is_address, is_ref, public, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.values import BadValue
+from gpurig.versions import series
 
 PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from gpurig.compat.candidates import driver_range
 from gpurig.compat.releases import needs_numpy_1
-from gpurig.compat.rules.tvm import wheel_launches_on
-from gpurig.compat.stack import Stack
+from gpurig.compat.stack import Stack, driver_range
+from gpurig.compat.tvm_rules import wheel_launches_on
 from gpurig.spec.model import FORMAT
 
 _COMMENT_COLUMN = 22

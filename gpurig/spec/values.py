@@ -7,10 +7,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gpurig.compat.cards import canonical_card, card_names
-from gpurig.compat.tables import numbers, table
-from gpurig.compat.toolkits import toolkit_sources
+from gpurig.compat.cuda import toolkit_sources
+from gpurig.compat.tables import load_table
 from gpurig.spec.model import FORMAT, IMAGE_PREFIX, NEWEST, NONE
 from gpurig.spec.problems import closest, quoted
+from gpurig.versions import numbers
 
 _VERSION = re.compile(r"(?:==?|[vV])? *([0-9]{1,4}(?:\.[0-9]{1,4}){1,2})(?:\.\*|\.x)?")
 _APT_PACKAGE = re.compile(r"([a-z0-9][a-z0-9+.-]{0,200}[a-z0-9+])(=[0-9][A-Za-z0-9.+:~-]{0,200})?")
@@ -49,7 +50,7 @@ def python(text: str) -> str:
     found = version(text, "3.10")
     if found == "3.1":
         raise BadValue("3.1 is what 3.10 becomes when a tool reads it as a number.", "Write 3.10.")
-    oldest = table("toolkits")["spec_pythons"][0]
+    oldest = load_table("toolkits")["spec_pythons"][0]
     if numbers(found) < numbers(oldest) or not found.startswith("3."):
         problem = f"gpurig cannot build with Python {found}."
         raise BadValue(problem, f"Use {oldest} or later, like 3.10.")

@@ -6,13 +6,12 @@ import shutil
 import stat
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gpurig.findings import ToolFailed
-from gpurig.store.holding import abandoned, held
 
 IN_USE = "in-use.lock"
 _UUID = "[0-9a-f]" * 32
@@ -43,7 +42,7 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def cache_to_ourselves() -> Iterator[None]:
+def exclusive_cache() -> Iterator[None]:
     _give_up_share()
     lock = _open_lock(cache_root())
     try:
@@ -78,13 +77,13 @@ def mark_used(path: Path) -> None:
 def scratch() -> Iterator[Path]:
     """A private folder in the cache: /tmp is often too small, or held in memory."""
     parent = cache_folder("tmp")
-    for lock in abandoned(parent.glob(_SCRATCH_LOCK)):
+    for lock in unlocked_files(parent.glob(_SCRATCH_LOCK)):
         # A dead build's child may still be writing there. Then a later sweep gets the rest.
         with suppress(OSError):
             remove(lock.with_suffix(""))
             lock.unlink()
     folder = parent / f"gpurig-{uuid.uuid4().hex}"
-    with held(folder.with_suffix(".lock")):
+    with file_lock(folder.with_suffix(".lock")):
         try:
             folder.mkdir(mode=0o700)
             yield folder
@@ -93,15 +92,15 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is complete."""
     path = path.resolve()
-    for leftover in abandoned(path.parent.glob(PARTIAL)):
+    for leftover in unlocked_files(path.parent.glob(PARTIAL)):
         with suppress(OSError):
             leftover.unlink()
     partial = path.with_name(f".gpurig-{uuid.uuid4().hex}.partial")
     try:
-        with held(partial):
+        with file_lock(partial):
             with partial.open("wb") as file:
                 yield file
             partial.replace(path)
@@ -128,3 +127,34 @@ def _make_writable(folder: Path) -> None:
     for child in folder.iterdir():
         if child.is_dir() and not child.is_symlink():
             _make_writable(child)
+
+
+@contextmanager
+def file_lock(path: Path) -> Iterator[None]:
+    """Wait for the file, making it if need be, and remove it afterwards."""
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not _is_still_at(path, file):  # Its last holder removed it meanwhile.
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+def unlocked_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """Those that nobody holds. Each is held while the caller deals with it."""
+    for path in paths:
+        with suppress(OSError), path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if _is_still_at(path, file):
+                yield path
+
+
+def _is_still_at(path: Path, file: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except FileNotFoundError:
+        return False

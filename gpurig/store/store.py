@@ -9,8 +9,7 @@ from typing import IO, Protocol, TypeVar
 
 from gpurig.findings import ToolFailed
 from gpurig.progress import Progress
-from gpurig.store.cache import cache_folder, mark_used, scratch
-from gpurig.store.holding import held
+from gpurig.store.cache import cache_folder, file_lock, mark_used, scratch
 from gpurig.store.http import FetchError, fetch, redact
 
 PARALLEL_DOWNLOADS = 6
@@ -125,7 +124,7 @@ class Store:
 
     def _download(self, pinned: Pinned, urls: Sequence[str], cancelled: threading.Event) -> None:
         downloads = cache_folder("downloads")
-        with held(downloads / f"{pinned.sha256}.lock"):
+        with file_lock(downloads / f"{pinned.sha256}.lock"):
             if self._holds(pinned.sha256):  # Another build fetched it meanwhile.
                 return
             partial = downloads / pinned.sha256

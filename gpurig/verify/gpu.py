@@ -9,7 +9,7 @@ from gpurig.lock.model import Lock
 from gpurig.probe.frameworks import CHECKS
 from gpurig.probe.judge import NO_GPU
 from gpurig.target.base import Target
-from gpurig.target.probing import Prober, prober_for
+from gpurig.target.prober import Prober, prober_for
 
 FRAMEWORK_SECONDS = 300
 _ARCHITECTURES = "import torch; print(getattr(torch._C, '_cuda_getArchFlags', str)() or '')"

@@ -12,7 +12,7 @@ import pytest
 from testinfra.backend.base import BaseBackend, CommandResult
 from testinfra.host import Host
 
-from gpurig.compat.rules.tvm import wheel_launches_on
+from gpurig.compat.tvm_rules import wheel_launches_on
 from gpurig.findings import ToolFailed
 from gpurig.layers.environment import Layout
 from gpurig.lock.model import Lock

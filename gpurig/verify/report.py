@@ -7,14 +7,14 @@ from typing import Literal
 from gpurig.findings import Finding, has_errors
 from gpurig.verify.gpu import GpuRun
 
-Outcome = Literal["passed", "failed", "skipped"]
+Status = Literal["passed", "failed", "skipped"]
 _PROBE_CHECK = "gpus_pass_the_probe"
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    outcome: Outcome
+    outcome: Status
     detail: str  # Why it failed or was skipped.
     code: str
     uses_gpu: bool
@@ -31,7 +31,7 @@ class Report:
     # What an image's binaries say of the spec's cards.
     audit: Sequence[Finding] = ()
 
-    def count(self, outcome: Outcome) -> int:
+    def count(self, outcome: Status) -> int:
         return sum(check.outcome == outcome for check in self.checks)
 
     @property

@@ -9,10 +9,10 @@ from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.lock.addresses import addresses
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
+from gpurig.spec.project import open_project
 from gpurig.store.cache import cache_folder
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
-from gpurig.workflows.project import open_project
 from tests.support.debian_repo import DebianRepo, signing_key
 from tests.support.python_repos import add_tiny_stack
 from tests.support.reproducing import folder_for_anyone

@@ -4,12 +4,12 @@ import pytest
 
 from gpurig.audit.reading.images import read_built, recall_from_engine
 from gpurig.audit.report import audit
+from gpurig.audit.subjects import audit_for_verify, read_image
 from gpurig.compat.cards import code_in_flags, has_code_for
 from gpurig.image.entries import file
 from gpurig.image.oci import make_image, memory_layer
 from gpurig.progress import Progress
 from gpurig.target.container import container_target
-from gpurig.workflows.auditing import audit_for_verify, read_image
 from tests.support.gpu_binaries import docker_archive, elf, tar
 from tests.support.running import gpurig
 

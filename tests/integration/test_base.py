@@ -6,8 +6,8 @@ from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
 from tests.support.projects import output_in
 from tests.support.running import default_lock, gpurig
 

@@ -9,8 +9,8 @@ from gpurig.findings import has_errors
 from gpurig.probe.frameworks import CHECKS
 from gpurig.verify.gpu import run_on_gpus
 from gpurig.verify.report import Report
+from gpurig.verify.run import verify_target
 from gpurig.verify.suite import carried_lock, run_checks, run_suite
-from gpurig.workflows.verifying import verify_target
 from tests.support.damage import Damage, damaging
 
 SITE = "opt/gpurig/lib/python3.10/site-packages"

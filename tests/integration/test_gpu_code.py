@@ -9,7 +9,7 @@ import pytest
 from gpurig.probe import driver, kernels, nvml
 from gpurig.probe.frameworks import CHECKS
 from gpurig.target.container import container_target
-from gpurig.target.probing import prober_for
+from gpurig.target.prober import prober_for
 from gpurig.verify.gpu import framework_checks
 from tests.support.nvidia_binaries import assemble, real_driver
 from tests.support.running import CHECKOUT, gpurig

@@ -11,10 +11,10 @@ from gpurig.layers.plan import os_plan, plan_layers
 from gpurig.lock.file import read_lock
 from gpurig.lock.installer import pin_installer
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
 from gpurig.spec.model import Spec
 from gpurig.store.store import Store, file_sha256
 from gpurig.target.container import container_target
-from gpurig.workflows.machine import Machine
 from tests.support.nvidia_installers import publish
 from tests.support.running import gpurig, needs_root
 

@@ -7,11 +7,11 @@ import uuid
 import pytest
 import requests
 
+from gpurig.commands.push import destination
 from gpurig.findings import BadInput
 from gpurig.image.archive import write_archive
 from gpurig.image.entries import file
 from gpurig.image.oci import digest_of, make_image, memory_layer
-from gpurig.workflows.pushing import destination
 from tests.support.registry import PASSWORD, USER, running_registry
 from tests.support.running import NO_ENGINE, gpurig
 

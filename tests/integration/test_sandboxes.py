@@ -10,8 +10,8 @@ from gpurig.progress import Progress
 from gpurig.sandbox import container
 from gpurig.sandbox.base import Job
 from gpurig.sandbox.chroot import can_isolate
+from gpurig.sandbox.machine import Machine
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
 from tests.support.running import default_lock, needs_root
 
 

@@ -6,8 +6,8 @@ import pytest
 from gpurig.layers.assemble import assemble_image
 from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
+from gpurig.spec.project import open_project
 from gpurig.store.store import Store
-from gpurig.workflows.project import open_project
 from tests.integration.conftest import (  # noqa: F401
     locked_tiny_project,
     tiny_env,

@@ -9,10 +9,10 @@ from gpurig.layers.environment import Layout
 from gpurig.layers.plan import plan_layers
 from gpurig.lock.file import read_lock
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
 from gpurig.store.store import Store
 from gpurig.target.container import container_target
 from gpurig.verify.suite import run_suite
-from gpurig.workflows.machine import Machine
 from tests.support.projects import commit, output_in, package_files, write_files
 from tests.support.python_repos import add_sdist, add_wheel
 from tests.support.running import gpurig

@@ -4,9 +4,9 @@ import pytest
 
 from gpurig.layers.assemble import assemble_image
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
+from gpurig.spec.project import open_project
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
-from gpurig.workflows.project import open_project
 from tests.support.hosts import bare_host, host_image
 from tests.support.running import default_lock, gpurig
 

@@ -5,7 +5,7 @@ import pytest
 from gpurig.spec.load import load_spec
 from gpurig.spec.locate import shipped_specs
 from gpurig.target.container import container_target
-from gpurig.target.probing import prober_for
+from gpurig.target.prober import prober_for
 from gpurig.verify.gpu import framework_checks
 from gpurig.verify.suite import run_suite
 from tests.support.damage import Damage, damaging

@@ -14,10 +14,10 @@ from gpurig.lock.file import read_lock
 from gpurig.lock.mirrors import conda_channel, debian_mirrors, pypi_index
 from gpurig.lock.model import RELEASE_SUITE
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
 from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.http import ca_bundle
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
 from tests.support.running import CHECKOUT, gpurig
 
 CERTIFICATES = "/etc/ssl/builder.crt"

@@ -15,8 +15,8 @@ from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
 from gpurig.lock.mirrors import debian_mirrors
 from gpurig.progress import Progress
+from gpurig.sandbox.machine import Machine
 from gpurig.store.store import Store
-from gpurig.workflows.machine import Machine
 from tests.support.running import default_lock
 from tests.support.tools import tool
 

@@ -3,8 +3,8 @@
 import hashlib
 
 from gpurig.compat.installers import published_installer
-from gpurig.compat.tables import series
 from gpurig.layers.placeholders import placeholder_library
+from gpurig.versions import series
 from tests.support.debian_repo import deb_bytes
 from tests.support.python_repos import tar_bytes
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import rattler
 
 from gpurig.lock.mirrors import conda_channel
-from gpurig.store.holding import held
+from gpurig.store.cache import file_lock
 
 TOOLS = Path(sys.prefix) / "test-tools"
 PACKAGES = [
@@ -37,7 +37,7 @@ def oldest_python():
 def installed(name, *packages):
     marker = TOOLS / f"{name}.installed"
     TOOLS.mkdir(exist_ok=True)
-    with held(TOOLS / "installing.lock"):  # The tests run in two processes.
+    with file_lock(TOOLS / "installing.lock"):  # The tests run in two processes.
         if not marker.exists() or marker.read_text() != str(packages):
             asyncio.run(install(packages, TOOLS / name, TOOLS / "cache"))
             marker.write_text(str(packages))

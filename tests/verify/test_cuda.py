@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpurig.compat.tables import series
 from gpurig.layers.environment import CUDA_HOME, CUDA_LIBRARIES, STUBS
+from gpurig.versions import series
 
 LIBRARIES = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvvm")
 

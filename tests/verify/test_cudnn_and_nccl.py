@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpurig.compat.tables import numbers
+from gpurig.versions import numbers
 
 pytestmark = pytest.mark.finding("cuda-library-missing")
 

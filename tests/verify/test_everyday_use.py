@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpurig.compat.tables import series
+from gpurig.versions import series
 
 MODULES = {
     "numpy": "numpy",

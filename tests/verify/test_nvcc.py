@@ -3,8 +3,8 @@
 import pytest
 
 from gpurig.compat.cards import capability
-from gpurig.compat.tables import series
-from gpurig.compat.toolkits import toolkit
+from gpurig.compat.cuda import cuda_release
+from gpurig.versions import series
 
 pytestmark = [pytest.mark.needs("nvcc"), pytest.mark.finding("nvcc-failed")]
 
@@ -34,7 +34,7 @@ int main(int count, char **) {
 
 def architectures(lock):
     """A card that is later than the toolkit takes the code of its own major version."""
-    known = toolkit(lock.cuda)
+    known = cuda_release(lock.cuda)
     cards = [min(capability(card), known.highest_sm) for card in lock.gpus] or [known.highest_sm]
     return sorted({sm if sm < 100 else sm // 10 * 10 for sm in cards})
 

@@ -7,7 +7,7 @@ import pytest
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpurig.compat.libraries import apt_package_with
+from gpurig.compat.tables import apt_package_with
 from gpurig.layers.environment import PROJECT
 from gpurig.target.base import TIMED_OUT
 

@@ -3,8 +3,7 @@
 import pytest
 
 from gpurig.compat.cards import capability, code_in_flags, has_code_for
-from gpurig.compat.stack import can_stand_in
-from gpurig.compat.tables import series
+from gpurig.versions import is_minor_compatible, series
 
 pytestmark = pytest.mark.needs("torch")
 
@@ -13,7 +12,7 @@ pytestmark = pytest.mark.needs("torch")
 def test_torch_is_the_cuda_build(python, lock):
     cuda = python("import torch; result = torch.version.cuda")
     assert cuda, "torch was built without CUDA"
-    fits = series(cuda) == series(lock.cuda) or can_stand_in(lock.cuda, cuda)
+    fits = series(cuda) == series(lock.cuda) or is_minor_compatible(lock.cuda, cuda)
     assert fits, f"torch is for CUDA {cuda}, not {series(lock.cuda)}"
 
 

@@ -18,7 +18,7 @@ _MAIN_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PackageVerdict:
     verdict: Verdict
     findings: list[Finding]
     # The first driver that can compile the PTX that it cannot do without.
@@ -34,7 +34,7 @@ class CardJudge:
         )
         self.packages = {name: paths for name, paths in with_kernels if paths}
 
-    def outcome(self, package: str, card: Card, driver: str | None) -> Outcome:
+    def outcome(self, package: str, card: Card, driver: str | None) -> PackageVerdict:
         """With no driver, any that the card can have."""
         paths, files = self.packages[package], self._system.files
         judged = {path: judge_file(path, files[path], card.capability) for path in paths}
@@ -47,13 +47,15 @@ class CardJudge:
             severity: Severity = "error" if is_fatal else "note" if is_optional else "warning"
             findings.append(_no_code(package, stuck, judged[stuck[0]], card, driver, severity))
             if is_fatal or len(stuck) == len(paths):
-                return Outcome("cannot-run", findings)
+                return PackageVerdict("cannot-run", findings)
         compiled = [it for it in paths if judged[it].fit.kind == "jit" and it not in stuck]
         if not compiled:
-            return Outcome("native", findings)
+            return PackageVerdict("native", findings)
         vital = compiled if self._is_fatal(compiled, paths) else []
         isa = max((judged[path].fit.isa for path in vital), default=None)
-        return Outcome("jit", findings, None if isa is None else drivers.driver_to_compile(isa))
+        return PackageVerdict(
+            "jit", findings, None if isa is None else drivers.driver_to_compile(isa)
+        )
 
     def _is_fatal(self, paths: list[str], package: list[str]) -> bool:
         needed = [path for path in paths if not names.is_optional(path)]

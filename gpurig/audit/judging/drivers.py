@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from gpurig.compat.tables import newest_of, numbers
-from gpurig.compat.toolkits import cuda_releases, driver_branches, toolkit
+from gpurig.compat.cuda import cuda_release, cuda_releases, driver_branches
+from gpurig.versions import newest_of, numbers
 
 # From PTX ISA 7.0 and CUDA 11.0 on, the two go in step, four apart.
 _CUDA_OF_ISA = {43: "7.5", 50: "8.0", 60: "9.0", 61: "9.1", 62: "9.2", 63: "10.0", 64: "10.1"}
@@ -26,12 +26,12 @@ def driver_to_compile(isa: int) -> str:
     cuda = cuda_of_isa(isa)
     if cuda == "12.7":
         return _DRIVER_OF_12_7
-    known = toolkit(cuda)
+    known = cuda_release(cuda)
     return known.full_driver if known and known.full_driver else beyond_the_tables()
 
 
 def driver_to_run(cuda: str) -> str:
-    if known := toolkit(cuda) or toolkit(f"{numbers(cuda)[0]}.0"):
+    if known := cuda_release(cuda) or cuda_release(f"{numbers(cuda)[0]}.0"):
         return known.lowest_driver
     is_ancient = numbers(cuda) < numbers(cuda_releases()[0])
     return str(driver_branches()[0]) if is_ancient else beyond_the_tables()
@@ -46,7 +46,7 @@ def cuda_of_driver(driver: str) -> str:
     """What nvidia-smi shows as its CUDA version."""
     shown = {"0.0": "0", "12.7": _DRIVER_OF_12_7}
     for release in cuda_releases():
-        known = toolkit(release)
+        known = cuda_release(release)
         shown[release] = known.full_driver if known and known.full_driver else beyond_the_tables()
     reached = (cuda for cuda, first in shown.items() if numbers(first)[0] <= numbers(driver)[0])
     return max(reached, key=numbers)

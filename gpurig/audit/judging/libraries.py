@@ -8,8 +8,8 @@ from gpurig.audit import names
 from gpurig.audit.judging.packages import python_root
 from gpurig.audit.judging.system import System
 from gpurig.audit.judging.wording import some, some_files
-from gpurig.compat.tables import numbers
 from gpurig.findings import Finding, Severity
+from gpurig.versions import numbers
 
 _STRICT_GLIBC = (2, 41)
 _TVM_RUNTIME = "/libtvm_runtime_cuda.so"

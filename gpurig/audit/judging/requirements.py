@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from gpurig.audit.judging.drivers import cuda_of_driver
 from gpurig.compat.cards import Card
-from gpurig.compat.tables import numbers, series
+from gpurig.versions import numbers, series
 
 _VERSION = r"[0-9]{1,9}(?:\.[0-9]{1,9}){0,5}"
 _RULE = re.compile(rf"(cuda|driver|arch)(!?=|[<>]=?)({_VERSION})|(brand)(!?=)(\w+)", re.I | re.A)

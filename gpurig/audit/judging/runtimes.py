@@ -9,9 +9,9 @@ from gpurig.audit.judging.baked_drivers import compatibility_driver
 from gpurig.audit.judging.system import System
 from gpurig.audit.judging.wording import some, some_files
 from gpurig.compat.cards import Card
-from gpurig.compat.tables import numbers
-from gpurig.compat.toolkits import driver_branches
+from gpurig.compat.cuda import driver_branches
 from gpurig.findings import Finding
+from gpurig.versions import numbers
 
 
 class DriverJudge:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from gpurig.compat.rules.wording import listed
+from gpurig.findings.messages import listed
 
 
 def some(items: Sequence[str], most: int = 3) -> str:

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from gpurig.audit.model import Member
 from gpurig.audit.reading.archives import archive_at
+from gpurig.audit.reading.cache import recall, remember
 from gpurig.audit.reading.content import mapped
 from gpurig.audit.reading.layers import DAMAGE, Window, read_layer
-from gpurig.audit.reading.remembered import recall, remember
 from gpurig.audit.tree import Subject, Tree
 from gpurig.findings import BadInput
 from gpurig.image.engine import Engine, engine_errors

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpurig.compat.rules.wording import listed
+from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
-from gpurig.compat.typed import read_version
-from gpurig.doctor.commands import driver_command, misfits
+from gpurig.doctor.commands import misfits
+from gpurig.doctor.drivers import driver_command
 from gpurig.doctor.live.survey import Loaded, Machine
 from gpurig.doctor.live.wording import seen
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding
+from gpurig.findings.messages import listed
 
 _STUB_STATUS = 34
 _NEARLY_FULL = 0.95

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from gpurig.compat.cards import code_in_flags, has_code_for
-from gpurig.compat.newest import newest_stack
-from gpurig.compat.releases import Version, tagged
+from gpurig.compat.nearest import newest_stack
+from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
-from gpurig.compat.tables import numbers, series
-from gpurig.compat.typed import read_version
 from gpurig.doctor.commands import misfits, torch_command
 from gpurig.doctor.live.survey import Loaded, Machine
 from gpurig.doctor.live.wording import seen
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding
+from gpurig.versions import BuildVersion, numbers, series, tagged
 
 # The tables say why a step failed. They do not overrule one that worked.
 _CODES_BY_STEP = {
@@ -51,9 +50,9 @@ def _stack(machine: Machine, torch: Loaded) -> Stack:
     return Stack(
         gpus=machine.gpus,
         driver=machine.driver,
-        cuda=cuda if not version or Version.of(version).unofficial else None,
+        cuda=cuda if not version or BuildVersion.of(version).unofficial else None,
         python=read_version("python", facts["python"]),
-        torch=version if cuda or not version else Version.of(version).release,
+        torch=version if cuda or not version else BuildVersion.of(version).release,
         torchvision=read_version("torchvision", facts.get("torchvision", "")),
         numpy=read_version("numpy", facts.get("numpy", "")),
     )

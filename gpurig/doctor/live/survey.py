@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurig.compat.cards import canonical_card, card_with_pci_id
-from gpurig.compat.typed import read_version
+from gpurig.compat.parsing import read_version
 from gpurig.findings import ToolFailed
 from gpurig.probe import loaded
 from gpurig.probe.children import facts_in

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpurig.compat.cards import capability
-from gpurig.compat.newest import newest_stack
-from gpurig.compat.releases import Version, tagged
+from gpurig.compat.cuda import cuda_release
+from gpurig.compat.nearest import newest_stack
+from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
-from gpurig.compat.toolkits import toolkit
-from gpurig.compat.typed import read_version
 from gpurig.doctor.causes import Cause, causes
-from gpurig.doctor.commands import driver_command, gcc_command, misfits, torch_command
+from gpurig.doctor.commands import gcc_command, misfits, torch_command
+from gpurig.doctor.drivers import driver_command
 from gpurig.findings import Finding
+from gpurig.versions import BuildVersion, tagged
 
 # No toolkit or framework has dropped a later card, and all since 2017 know the earlier ones.
 _FIRST_MODERN_SM = 75
@@ -28,7 +29,7 @@ class Versions:
     @cached_property
     def _driver(self) -> str | None:
         """A driver's version, or its branch if the log gives only its CUDA."""
-        known = toolkit(self._driver_cuda or "")
+        known = cuda_release(self._driver_cuda or "")
         branch = known.full_driver.partition(".")[0] if known and known.full_driver else None
         return self._version("driver") or branch
 
@@ -84,7 +85,7 @@ class Versions:
         favoured = set()
         if self._sm:
             favoured.add("gpu-too-new" if self._sm >= _FIRST_MODERN_SM else "gpu-too-old")
-        if self.running.torch and Version.of(self.running.torch).cpu_only:
+        if self.running.torch and BuildVersion.of(self.running.torch).cpu_only:
             favoured.add("torch-cpu-only")
         return favoured
 
@@ -120,7 +121,7 @@ class Versions:
                 return f"Its last branch is {branch}.", remedy
             case "driver-too-old", _ if self._driver_cuda:
                 return f"It supports CUDA up to {self._driver_cuda}.", self._older_torch()
-            case "driver-too-old", {"needed_cuda": cuda} if known := toolkit(cuda):
+            case "driver-too-old", {"needed_cuda": cuda} if known := cuda_release(cuda):
                 needed = known.full_driver or known.lowest_driver
                 command = driver_command(replace(self.running, driver=needed), None)
                 return f"CUDA {cuda} needs driver {needed}.", f"Install {command}, and reboot."

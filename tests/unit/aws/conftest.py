@@ -12,13 +12,13 @@ import botocore.endpoint
 import botocore.session
 import pytest
 
+from gpurig.aws import waiting
 from gpurig.cli import program
 from gpurig.cli.aws_down import aws_down
 from gpurig.cli.aws_list import aws_list
 from gpurig.cli.aws_up import aws_up
-from gpurig.cloud import waiting
-from gpurig.workflows import provisioning
-from gpurig.workflows.provisioning import HostResult
+from gpurig.host import provision
+from gpurig.host.provision import HostResult
 from tests.support.aws import aws_server
 from tests.support.running import Ran
 
@@ -94,8 +94,8 @@ def provisioner(aws, monkeypatch):
             raise seen.outcome
         return [seen.outcome]
 
-    monkeypatch.setattr(provisioning, "prepare", prepare)
-    monkeypatch.setattr(provisioning, "provision_hosts", provision_hosts)
+    monkeypatch.setattr(provision, "prepare", prepare)
+    monkeypatch.setattr(provision, "provision_hosts", provision_hosts)
     return seen
 
 

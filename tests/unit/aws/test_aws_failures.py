@@ -1,12 +1,12 @@
 import pytest
 from botocore.stub import Stubber
 
-from gpurig.cloud import instances, removal
-from gpurig.cloud.account import connect
-from gpurig.cloud.errors import translated
-from gpurig.cloud.inventory import launches
+from gpurig.aws import instances, removal
+from gpurig.aws.account import connect
+from gpurig.aws.errors import translated
+from gpurig.aws.inventory import launches
 from gpurig.findings import Finding, ToolFailed
-from gpurig.workflows.provisioning import HostResult
+from gpurig.host.provision import HostResult
 from tests.support.aws import lost_reply, reply
 
 FULL = "InsufficientInstanceCapacity"

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from botocore.stub import Stubber
 
-from gpurig.cloud.account import connect
-from gpurig.cloud.inventory import launches
+from gpurig.aws.account import connect
+from gpurig.aws.inventory import launches
 from tests.support.aws import DEBIAN, REGION, reply
 
 

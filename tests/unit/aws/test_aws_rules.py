@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gpurig.cloud.instance_types import instance_types, named_type, nearest_first, suited
-from gpurig.cloud.login import host_keys
-from gpurig.cloud.request import read_hours
+from gpurig.aws.instance_types import instance_types, named_type, nearest_first, suited
+from gpurig.aws.login import host_keys
+from gpurig.aws.request import read_hours
 from gpurig.compat.cards import card
 from gpurig.findings import BadInput
 from tests.support.aws import HOST_KEY, console_with, documented_policy

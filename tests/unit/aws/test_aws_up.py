@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gpurig.cloud.account import connect
-from gpurig.cloud.local import claimed
+from gpurig.aws.account import connect
+from gpurig.aws.local import claimed
 from gpurig.verify.report import Check, Report
 from tests.support.aws import CALLER, DEBIAN, HOST_KEY, OLD_DEBIAN, UBUNTU
 

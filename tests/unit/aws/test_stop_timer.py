@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from gpurig.cloud.stop_timer import arming_script
+from gpurig.aws.stop_timer import arming_script
 
 HOUR = 3600
 _STAND_INS = {

@@ -1,0 +1,133 @@
+"""Pins an instance's host keys from its console, and waits until SSH lets us in."""
+
+import base64
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpurig.aws.account import Account
+from gpurig.aws.errors import ignoring
+from gpurig.aws.instances import NOT_VISIBLE, describe
+from gpurig.aws.inventory import Instance
+from gpurig.aws.waiting import attempts
+from gpurig.findings import ToolFailed
+from gpurig.target.base import Target
+from gpurig.target.ssh import ssh_target
+
+# Without Nitro, the console's text is posted only minutes after the boot.
+_CONSOLE_SECONDS = 900
+_SSH_SECONDS = 300
+_KEY_BLOCK = re.compile(r"BEGIN SSH HOST KEY KEYS(.{0,8000}?)END SSH HOST KEY KEYS", re.DOTALL)
+_KEY = re.compile(r"(ssh-ed25519|ecdsa-sha2-nistp[0-9]{3}|ssh-rsa) ([A-Za-z0-9+/]+=*)")
+_FINAL_REFUSALS = ("Host key verification failed", "Permission denied")
+
+
+@dataclass(frozen=True)
+class Login:
+    user: str
+    instance: Instance
+    key: Path
+    known_hosts: Path
+
+    @property
+    def host(self) -> str:
+        return f"{self.user}@{self.instance.address}"
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The host's keys go by the instance's ID, since each start gives it a new address."""
+        return (
+            f"UserKnownHostsFile={_for_ssh(self.known_hosts)}",
+            f"HostKeyAlias={self.instance.id}",
+            "StrictHostKeyChecking=yes",
+            "IdentitiesOnly=yes",
+        )
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["ssh", "-i", str(self.key), *self._flags, self.host])
+
+    @property
+    def _flags(self) -> list[str]:
+        return [word for option in self.options for word in ("-o", option)]
+
+    def target(self) -> Target:
+        plain = ssh_target(self.host, self.key)
+        return replace(plain, arguments=(*self._flags, *plain.arguments))
+
+    def ssh_config(self, alias: str) -> str:
+        settings = [f"HostName={self.instance.address}", f"User={self.user}"]
+        settings += [f"IdentityFile={_for_ssh(self.key)}", *self.options]
+        return f"Host {alias}\n" + "".join(f"  {setting}\n" for setting in settings)
+
+
+def _for_ssh(path: Path) -> str:
+    """ssh splits a setting at spaces, and expands % in it."""
+    text = str(path).replace("%", "%%")
+    if re.fullmatch(r"[\w/.%+-]+", text):
+        return text
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
+def host_keys(console: str) -> list[str]:
+    """The last set that cloud-init printed, less any key that another message cut into."""
+    block = "".join(_KEY_BLOCK.findall(console)[-1:])
+    return [f"{kind} {body}" for kind, body in _KEY.findall(block) if _is_whole(kind, body)]
+
+
+def _is_whole(kind: str, body: str) -> bool:
+    """A key is two or three fields, each after its length."""
+    with suppress(ValueError):
+        blob, end = base64.b64decode(body, validate=True), 0
+        for _ in range(2 if kind == "ssh-ed25519" else 3):
+            end += 4 + int.from_bytes(blob[end : end + 4])
+        return end == len(blob)
+    return False
+
+
+def pin_host_keys(account: Account, instance_id: str, known_hosts: Path) -> None:
+    """The console's text comes from AWS's API, not over the route to the instance."""
+    for _ in attempts(_CONSOLE_SECONDS):
+        if keys := host_keys(_console(account, instance_id)):
+            known_hosts.write_text("".join(f"{instance_id} {key}\n" for key in keys))
+            return
+        if (seen := describe(account, instance_id)) and seen.state not in ("pending", "running"):
+            problem = f"{instance_id} is {seen.state} before it has booted. {seen.why}".strip()
+            raise ToolFailed.of("aws-instance-failed", problem, "Run the command again.")
+    raise ToolFailed.of(
+        "aws-no-host-key",
+        f"The console of {instance_id} showed no SSH host key in {_CONSOLE_SECONDS // 60} minutes.",
+        "gpurig trusts no other source. Use an AMI whose cloud-init prints them.",
+    )
+
+
+def _console(account: Account, instance_id: str) -> str:
+    with ignoring(NOT_VISIBLE):
+        with ignoring("UnsupportedOperation"):  # Only Nitro has a live console.
+            live = account.ec2.get_console_output(InstanceId=instance_id, Latest=True)
+            return live.get("Output", "")
+        return account.ec2.get_console_output(InstanceId=instance_id).get("Output", "")
+    return ""
+
+
+def wait_for_ssh(login: Login) -> None:
+    problem = ""
+    for _ in attempts(_SSH_SECONDS):
+        try:
+            login.target().run(["true"])
+            return
+        except ToolFailed as error:
+            problem = str(error)
+        if any(refusal in problem for refusal in _FINAL_REFUSALS):
+            remedy = (
+                "Check --user and --key. If the host key differs from the console's, the machine "
+                "that answered is not the instance."
+            )
+            raise ToolFailed.of("ssh-failed", problem, remedy)
+    remedy = (
+        "Behind a proxy or a VPN, SSH can leave from another address than the one that is let in: "
+        "give --ssh-from. A given subnet needs a route to here, and a given group port 22."
+    )
+    raise ToolFailed.of("ssh-failed", problem, remedy)

@@ -1,0 +1,142 @@
+"""Runs a benchmark on a target, saves it, and compares it with an earlier one."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from gpurig.bench import exports, running
+from gpurig.bench.cases import CPU, CaseResult, Run
+from gpurig.bench.compare import comparison
+from gpurig.bench.config import QUICK, Job
+from gpurig.bench.database import FILE_NAME, open_database
+from gpurig.findings import BadInput, Faulty, Finding, has_errors
+from gpurig.lock.file import lock_bytes
+from gpurig.probe.judge import NO_GPU
+from gpurig.progress import Progress
+from gpurig.store.cache import atomic_write
+from gpurig.target.prober import Prober
+from gpurig.verify.suite import carried_lock
+
+_SEVERITIES: dict[str, Any] = {"failed": "error", "out-of-memory": "warning", "skipped": "warning"}
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    config: Path
+    jobs: Sequence[Job]
+    folder: Path
+    earlier: Run | None
+
+
+def earlier_run(path: Path) -> Run:
+    with open_database(path / FILE_NAME if path.is_dir() else path, writing=False) as database:
+        if run := database.last_run():
+            return run
+    raise BadInput.of(
+        "bad-results", f"{path} holds no finished run.", "Run bench to its end first."
+    )
+
+
+def run_benchmark(
+    benchmark: Benchmark, prober: Prober, name: str, progress: Progress
+) -> tuple[Run, list[Finding]]:
+    on_gpu = any(job.case.device != CPU for job in benchmark.jobs)
+    if on_gpu and prober.target.why_no_gpu:
+        raise _no_gpu(f"{prober.target.why_no_gpu}.")
+    inventory, jobs = running.take_inventory(prober), benchmark.jobs
+    findings: list[Finding] = []
+    if benchmark.config == QUICK:
+        jobs, findings = _what_the_target_has(jobs, inventory)
+    probe = _probed(prober, "smoke") if on_gpu else {"gpus": [], "findings": []}
+    running.require_runnable(jobs, inventory, len(probe["gpus"]), str(benchmark.config))
+    if on_gpu:
+        progress.say("Measuring the GPUs")
+        probe = _probed(prober, "full")
+    elif not jobs:
+        raise Faulty.of(
+            "nothing-run", "The target has no torch.", "Give --config your own workload."
+        )
+    findings += [Finding(**it) for it in probe["findings"]]
+
+    lock = carried_lock(prober.target)
+    run = Run(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        target=name,
+        lock_sha256=hashlib.sha256(lock_bytes(lock)).hexdigest() if lock else None,
+        hardware=_hardware(inventory, probe),
+        outcomes=list(running.probe_outcomes(probe)),
+    )
+    benchmark.folder.mkdir(parents=True, exist_ok=True)
+    with open_database(benchmark.folder / FILE_NAME, writing=True) as database:
+        number = database.start(run)
+        for outcome in run.outcomes:
+            database.add(number, outcome)
+        for place, job in enumerate(jobs, start=1):
+            progress.say(f"[{place}/{len(jobs)}] {job.case.label}")
+            run.outcomes.append(running.run_job(prober, job))
+            database.add(number, run.outcomes[-1])
+        database.finish(number)
+    findings += [_unfinished(it) for it in run.outcomes if it.status != "ok"]
+    findings += comparison(benchmark.earlier, run) if benchmark.earlier else []
+    _export(run, benchmark, findings)
+    return run, findings
+
+
+def _no_gpu(reason: str) -> Faulty:
+    remedy = "`gpurig doctor` says why. For figures from the CPU, ask for them with --device cpu."
+    return Faulty.of(NO_GPU, f"There is no GPU to run on: {reason}", remedy)
+
+
+def _probed(prober: Prober, tier: str) -> dict[str, Any]:
+    probe = prober.examine(tier)
+    findings = [Finding(**it) for it in probe["findings"]]
+    if findings and findings[0].code == NO_GPU:
+        raise _no_gpu(findings[0].problem)
+    if has_errors(findings):  # Figures from a faulty card would mislead.
+        raise Faulty(*findings)
+    return probe
+
+
+def _what_the_target_has(
+    jobs: Sequence[Job], inventory: dict[str, Any]
+) -> tuple[list[Job], list[Finding]]:
+    absent = {job.workload.name: running.lacking(job, inventory) for job in jobs}
+    notes = [
+        Finding("left-out", "note", f"{name} needs {' and '.join(it)}.", "It was left out.")
+        for name, it in absent.items()
+        if it
+    ]
+    return [job for job in jobs if not absent[job.workload.name]], notes
+
+
+def _hardware(inventory: dict[str, Any], probe: dict[str, Any]) -> dict[str, Any]:
+    found = {name: it for name, it in inventory.items() if name not in ("networks", "passes")}
+    gpus = [{name: it for name, it in gpu.items() if name != "figures"} for gpu in probe["gpus"]]
+    return (
+        found
+        | {name: probe[name] for name in ("cuda", "host_memory") if name in probe}
+        | {"gpus": gpus}
+    )
+
+
+def _unfinished(outcome: CaseResult) -> Finding:
+    code = "out-of-memory" if outcome.status == "out-of-memory" else f"trial-{outcome.status}"
+    problem = f"{outcome.case.label}: {outcome.error}"
+    return Finding(code, _SEVERITIES[outcome.status], problem, "The other cases went on.")
+
+
+def _export(run: Run, benchmark: Benchmark, findings: Sequence[Finding]) -> None:
+    from gpurig.bench.page import as_page  # It brings in matplotlib.
+
+    texts = {
+        "results.json": json.dumps(exports.as_data(run), indent=2) + "\n",
+        "results.csv": exports.as_csv(run),
+        "report.html": as_page(run, benchmark.earlier, findings),
+    }
+    for name, text in texts.items():
+        with atomic_write(benchmark.folder / name) as file:
+            file.write(text.encode(errors="replace"))

@@ -1,0 +1,91 @@
+"""Drafts a new spec, and saves it without overwriting anything."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gpurig.compat.check import check
+from gpurig.compat.cuda import cuda_release, installable
+from gpurig.compat.nearest import newest_stack
+from gpurig.compat.parsing import with_flags
+from gpurig.compat.stack import Stack
+from gpurig.doctor.live.survey import survey_machine
+from gpurig.findings import BadInput, Faulty, Finding, has_errors
+from gpurig.findings.messages import listed
+from gpurig.outputs import require_writable
+from gpurig.revive.draft import Draft, require_known_cards
+from gpurig.spec.locate import LOCAL_SPEC
+from gpurig.spec.template import commented_spec
+from gpurig.target.local import LocalTarget
+
+
+def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
+    asked = with_flags(Stack(), gpus, {"cuda": cuda, "driver": driver})
+    findings: list[Finding] = []
+    if not asked.gpus:
+        asked, findings = _for_this_machine(asked)
+    require_known_cards(asked)
+
+    stack = newest_stack(asked.gpus, asked.cuda, asked.driver)
+    if stack is None:
+        raise Faulty(*_why_not(asked))
+    if stack.torch is None:
+        findings.append(_without_torch(asked))
+    parts = {"CUDA": stack.cuda, "Python": stack.python, "torch": stack.torch, "TVM": stack.tvm}
+    summary = ", ".join(f"{name} {version}" for name, version in parts.items() if version)
+    return Draft(commented_spec(stack), summary, findings + check(stack))
+
+
+def _for_this_machine(asked: Stack) -> tuple[Stack, list[Finding]]:
+    machine = survey_machine(LocalTarget())
+    if not machine.gpus:
+        remedy = "Name the cards that the spec is for, as in --gpu k80."
+        raise BadInput.of("no-gpu", "This machine has no NVIDIA GPU.", remedy)
+    asked = replace(asked, gpus=machine.gpus)
+    if asked.driver or not machine.driver:
+        return asked, []
+    if newest_stack(asked.gpus, asked.cuda, machine.driver):
+        problem = f"The versions are limited by this machine's driver, {machine.driver}."
+        note = Finding("driver-limit", "note", problem, "Give --gpu to choose by the cards alone.")
+        return replace(asked, driver=machine.driver), [note]
+    found = check(replace(asked, driver=machine.driver))
+    return asked, [replace(it, severity="warning") for it in found if it.code.startswith("driver")]
+
+
+def _why_not(asked: Stack) -> list[Finding]:
+    for stack in (asked, replace(asked, toolkit="conda")):
+        if has_errors(found := check(stack)):
+            return found
+    problem = f"No CUDA that gpurig installs serves {listed([str(it) for it in asked.cards])}"
+    if asked.driver:
+        problem += f" on driver {asked.driver}"
+    if not asked.gpus[1:]:
+        code = "driver-too-old" if newest_stack(asked.gpus, None, None) else "gpu-too-old"
+        oldest = cuda_release(installable("conda")[0])
+        assert oldest
+        needs = f"sm_{oldest.lowest_sm} and driver {oldest.lowest_driver}"
+        remedy = f"The oldest, {oldest.version}, needs {needs}."
+        return [Finding(code, "error", f"{problem}.", remedy)]
+    return [Finding("gpu-too-old", "error", f"{problem}.", "Write one spec for each card.")]
+
+
+def _without_torch(asked: Stack) -> Finding:
+    within = f" within CUDA {asked.cuda}" if asked.cuda else ""
+    problem = f"No torch on PyPI serves {listed(asked.gpus)}{within}, so the spec has none."
+    other = newest_stack(asked.gpus, None, asked.driver)
+    if other and other.torch:
+        remedy = f"--cuda {other.cuda} gives torch {other.torch}."
+    else:
+        remedy = "Write one spec for each card." if asked.gpus[1:] else "Build torch from source."
+    return Finding("no-such-build", "warning", problem, remedy)
+
+
+def save_new(path: Path, text: str) -> Path:
+    path = path / LOCAL_SPEC if path.is_dir() else path
+    require_writable(path, "--output")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        remedy = "Move it away, or give --output another path."
+        raise BadInput.of("spec-exists", f"{path} already exists.", remedy) from None
+    return path

@@ -1,0 +1,163 @@
+"""Finds the smallest change that makes a stack fit, and puts it into words."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpurig.compat.candidates import nearby
+from gpurig.compat.cuda import installable
+from gpurig.compat.releases import torch_releases
+from gpurig.compat.rules import faults
+from gpurig.compat.stack import Stack
+from gpurig.compat.tables import load_table
+from gpurig.compat.tvm_rules import oldest_python, tvm_wheels
+from gpurig.findings import Finding, has_errors
+from gpurig.findings.messages import listed
+from gpurig.versions import NONE, BuildVersion, numbers, series, within
+
+Fix = dict[str, str | list[str]]
+
+# How much a change of each part disturbs. A new driver needs root and a reboot, and another torch
+# can break the user's code.
+_COSTS = {
+    "driver": 1.6,
+    "cuda": 1.0,
+    "gcc": 0.5,
+    "python": 0.7,
+    "torch": 1.2,
+    "torchvision": 0.3,
+    "numpy": 0.2,
+    "tvm": 1.0,
+}
+_COST_OF_LEAVING_OUT = 3.0
+_COST_OF_ANOTHER_SOURCE = 0.4
+_MINORS_IN_A_MAJOR = 14
+_HIGHEST_PACKAGE_MAJOR = 100  # Above it are drivers.
+_NAMES = {"cuda": "CUDA", "python": "Python", "numpy": "NumPy", "tvm": "TVM"}
+
+
+def nearest_stack(stack: Stack) -> Stack:
+    """Parts are left out only if no change of versions will do: the oldest cards, then torch."""
+    return next(fitting for start in _retreats(stack) if (fitting := _nearest(start)))
+
+
+def _retreats(stack: Stack) -> Iterator[Stack]:
+    newest_first = sorted(stack.gpus, key=lambda name: _age(stack, name))
+    fewer_cards = [
+        replace(stack, gpus=tuple(name for name in stack.gpus if name in newest_first[:count]))
+        for count in range(len(newest_first), 0, -1)
+    ] or [stack]
+    yield from fewer_cards
+    yield from (replace(it, torch=None, torchvision=it.torchvision and NONE) for it in fewer_cards)
+    yield replace(stack, gpus=())
+
+
+def _age(stack: Stack, name: str) -> int:
+    return -next((card.capability for card in stack.cards if card.name == name), 1000)
+
+
+def _nearest(stack: Stack) -> Stack | None:
+    """A stack that fits for certain is better than a nearer one that adds a warning."""
+    warnings = _warnings(faults(stack))
+    uncertain = None
+    for candidate in sorted(dict.fromkeys(nearby(stack)), key=lambda it: _cost(stack, it)):
+        found = faults(candidate)
+        if not has_errors(found):
+            if _warnings(found) <= warnings:
+                return candidate
+            uncertain = uncertain or candidate
+    return uncertain
+
+
+def _warnings(findings: list[Finding]) -> int:
+    return sum(finding.severity == "warning" for finding in findings)
+
+
+def _cost(stack: Stack, changed: Stack) -> float:
+    total = 0.0 if changed.toolkit == stack.toolkit else _COST_OF_ANOTHER_SOURCE
+    if changed.toolkit == "conda" != stack.toolkit:  # It has no nvcc.
+        total += _COST_OF_LEAVING_OUT
+    # The toolkit can move while torch's own CUDA stays.
+    if changed.cuda != stack.cuda and changed.torch_cuda == stack.torch_cuda:
+        total += _COSTS["cuda"] if stack.torch else 0
+    for part, cost in _COSTS.items():
+        old, new = _version(stack, part), _version(changed, part)
+        if old and not new:
+            total += _COST_OF_LEAVING_OUT
+        elif old and new and old != new:
+            total += cost + min(_distance(numbers(old), numbers(new)) / 100, 0.5)
+    return total
+
+
+def _version(stack: Stack, part: str) -> str | None:
+    """Another build of the same torch counts as a change of CUDA."""
+    typed: str | None = getattr(stack, part)
+    if part == "cuda":
+        return stack.torch_cuda or typed
+    if part == "torch" and stack.torch_release:
+        return stack.torch_release.version
+    return None if typed in (None, NONE) else BuildVersion.of(typed).release
+
+
+def _distance(old: tuple[int, ...], new: tuple[int, ...]) -> float:
+    """Roughly in minor releases. Within a series, the last patch release is the nearest."""
+    (old_major, old_minor, *_), (major, minor, patch, *_) = (*old, 0), (*new, 0, 0)
+    if major > _HIGHEST_PACKAGE_MAJOR:
+        return abs(major - old_major) / 10
+    return abs((major - old_major) * _MINORS_IN_A_MAJOR + minor - old_minor) + 0.5 / (1 + patch)
+
+
+def fix_between(stack: Stack, changed: Stack) -> Fix:
+    """The new values, by the names of `check`'s flags, and of a spec's `toolkit`."""
+    fix: Fix = {"gpu": list(changed.gpus)} if changed.gpus != stack.gpus else {}
+    for part in (*_COSTS, "toolkit"):
+        if getattr(changed, part) != getattr(stack, part):
+            fix[part] = getattr(changed, part) or NONE
+    return fix
+
+
+def describe_fix(stack: Stack, fix: Fix) -> str:
+    steps = []
+    if "gpu" in fix:
+        apart = listed([name for name in stack.gpus if name not in fix["gpu"]])
+        steps.append(f"leave out {apart}, since no stack fits otherwise")
+    settings = {part: value for part, value in fix.items() if part != "gpu"}
+    if stack.is_spec:
+        keys = [part for part in settings if part not in ("driver", "gcc", "numpy")]
+        if keys:
+            steps.append("set " + listed([f"`{key}: {settings.pop(key)}`" for key in keys]))
+    used = [f"{_NAMES.get(part, part)} {new}" for part, new in settings.items() if new != NONE]
+    gone = [_NAMES.get(part, part) for part, new in settings.items() if new == NONE]
+    steps += [f"use {listed(used)}"] if used else []
+    steps += [f"do without {listed(gone)}"] if gone else []
+    sentence = ", and ".join(steps)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def newest_stack(gpus: tuple[str, ...], cuda: str | None, driver: str | None) -> Stack | None:
+    """Within `cuda`, which can be 10 or 10.2. It has torch if any wheel of it fits."""
+    start = Stack(gpus=gpus, driver=driver, toolkit="conda")
+    for stack in _newest_first(start):
+        if cuda and not within(str(stack.cuda), series(cuda)):
+            continue
+        if cuda and cuda.count(".") == 2:
+            stack = replace(stack, cuda=cuda)
+        if not has_errors(faults(stack)):
+            return _with_tvm(stack)
+    return None
+
+
+def _newest_first(start: Stack) -> Iterator[Stack]:
+    oldest, newest = (numbers(python)[1] for python in load_table("toolkits")["spec_pythons"])
+    pythons = [f"3.{minor}" for minor in range(newest, oldest - 1, -1)]
+    for torch in reversed(torch_releases().values()):
+        for python in pythons:
+            if torch.on_pypi and python in torch.pythons:
+                yield replace(start, cuda=torch.on_pypi.cuda, torch=torch.version, python=python)
+    for cuda in reversed(installable("conda")):
+        yield replace(start, cuda=cuda, python=pythons[0])
+
+
+def _with_tvm(stack: Stack) -> Stack:
+    tvm = series(tvm_wheels()[-1])
+    fits = numbers(str(stack.python)) >= numbers(oldest_python(tvm))
+    return replace(stack, tvm=tvm) if fits else stack

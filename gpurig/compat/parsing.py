@@ -1,0 +1,84 @@
+"""Reads a stack's parts as they are typed into flags, or pasted from a tool's output."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from gpurig.compat.cards import LONGEST_NAME, canonical_card
+from gpurig.compat.stack import Stack
+from gpurig.findings import BadInput, Finding
+from gpurig.versions import NONE
+
+MOST_CARDS = 100
+_NUMBER = "[0-9]{1,4}"
+_WILDCARD = r"(?:\.(?:\*|x{1,2}))?"
+_PACKAGING = r"(?:[-~+][\w.~+-]*)?"
+_LOCAL = r"(?:\.?(?:post|dev|a|b|rc)[0-9]*){0,2}(?:\+[\w.-]+)?"
+# What may stand before the version, the version, what may follow it, and an example.
+_FORMS = {
+    "driver": (
+        "(?:nvidia-?)?(?:driver)?-?r?",
+        r"[1-9][0-9]{2}(?:\.[0-9]{1,3}){0,2}",
+        _PACKAGING,
+        "470.256.02",
+    ),
+    "cuda": ("(?:cuda)?-?", rf"[0-9]{{1,2}}(?:\.{_NUMBER}){{0,2}}", "", "10.2"),
+    "gcc": (r"(?:gcc|g\+\+)?-?", rf"[0-9]{{1,2}}(?:\.{_NUMBER}){{0,2}}", _PACKAGING, "8.3"),
+    "python": (
+        "(?:python)?",
+        rf"[23](?:\.{_NUMBER}){{1,2}}",
+        r"(?:t|\+|(?:a|b|rc)[0-9]+)?",
+        "3.10",
+    ),
+    "torch": ("(?:(?:py)?torch)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}{_LOCAL}", "", "1.12.1+cu102"),
+    "torchvision": ("(?:torchvision)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}{_LOCAL}", "", "0.13.1"),
+    "numpy": ("(?:numpy)?", rf"[0-9](?:\.{_NUMBER}){{0,2}}", _LOCAL, "1.26"),
+    "tvm": ("(?:tvm)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}", _LOCAL, "0.27"),
+}
+PARTS = tuple(_FORMS)
+# As in wheels' names: cu113 and cp38.
+_TAGS = {"cuda": r"cu([0-9]{1,2})([0-9])", "python": r"(?:cp|py)([23])([0-9]{1,2})"}
+
+
+def read_version(part: str, typed: str) -> str | None:
+    """None if it is not a version of that part."""
+    before, version, after, _ = _FORMS[part]
+    text = "".join(typed[:LONGEST_NAME].lower().split())
+    if part in _TAGS and (tag := re.fullmatch(_TAGS[part], text)):
+        return f"{tag[1]}.{tag[2]}"
+    found = re.fullmatch(rf"{before}(?:={{1,3}}|v)?({version}){_WILDCARD}{after}", text, re.ASCII)
+    if found is None:
+        return None
+    # A driver's 470.57.02 keeps its zeros.
+    release, plus, local = found[1].partition("+")
+    return found[1] if part == "driver" else re.sub(r"\b0+(?=[0-9])", "", release) + plus + local
+
+
+def read_cards(typed: Iterable[str]) -> tuple[str, ...]:
+    """Each value can hold several, parted by commas. One that is not known is kept as typed."""
+    names = [name.strip() for value in typed for name in value.split(",")]
+    if "" in names or len(names) > MOST_CARDS or any(len(it) > LONGEST_NAME for it in names):
+        problem = f"--gpu takes 1 to {MOST_CARDS} names of up to {LONGEST_NAME} characters."
+        raise BadInput.of("bad-flag", problem, "Write it like --gpu k80,t4.")
+    return tuple(dict.fromkeys(canonical_card(name) or name for name in names))
+
+
+def with_flags(stack: Stack, gpus: Iterable[str], versions: Mapping[str, str | None]) -> Stack:
+    """Each flag takes the place of that part."""
+    stack = replace(stack, gpus=read_cards(gpus) or stack.gpus)
+    problems = []
+    for part, typed in versions.items():
+        if typed is None:
+            continue
+        version = read_version(part, typed)
+        if typed.strip().lower() == NONE:
+            version = NONE if part == "torchvision" else None
+        elif version is None or (part, version) == ("python", "3.1"):
+            problem = f"--{part} {typed[:60]!r} is not a version of {part}."
+            problems.append(
+                Finding("bad-flag", "error", problem, f"Write it like {_FORMS[part][3]}.")
+            )
+        stack = replace(stack, **{part: version})  # type: ignore[arg-type]
+    if problems:
+        raise BadInput(*problems)
+    return stack

@@ -1,0 +1,206 @@
+"""Pure rules over the tables. An error's remedy is left for `repair` to find."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+
+from gpurig.compat import framework_rules, tvm_rules
+from gpurig.compat.cards import Card, card, card_key, card_names
+from gpurig.compat.cuda import (
+    CudaRelease,
+    cuda_release,
+    cuda_releases,
+    driver_branch,
+    driver_branches,
+    installable,
+)
+from gpurig.compat.installers import INSTALLER_KINDS, installer_versions, published_installer
+from gpurig.compat.stack import Stack
+from gpurig.compat.tables import python_released
+from gpurig.findings import Finding
+from gpurig.findings.messages import listed, mismatch, unknown
+from gpurig.versions import newest_of, numbers, series
+
+# Windows numbers a branch's drivers up to this far above it.
+_BRANCH_WIDTH = 4
+_BY_CAPABILITY = "Name it by its compute capability, as in sm_37."
+
+
+def faults(stack: Stack) -> list[Finding]:
+    """What stops an installation comes before what stops a run."""
+    return [
+        *framework_rules.package_findings(stack),
+        *card_findings(stack),
+        *framework_rules.card_findings(stack),
+        *cuda_findings(stack),
+        *tvm_rules.findings(stack),
+        *date_findings(stack),
+    ]
+
+
+def card_findings(stack: Stack) -> Iterator[Finding]:
+    for name in stack.gpus:
+        known = card(name)
+        if known is None:
+            guess = get_close_matches(card_key(name), card_names(), n=1, cutoff=0.75)
+            remedy = (f"Did you mean {guess[0]}? " if guess else "") + _BY_CAPABILITY
+            yield unknown(f"the card {name!r}, so nothing was checked against it", remedy)
+            continue
+        if known.other_capabilities:
+            others = listed([f"sm_{sm}" for sm in known.other_capabilities])
+            what = f"which {name} you have: it was judged as sm_{known.capability}, not {others}"
+            yield unknown(what, _BY_CAPABILITY)
+        if stack.driver:
+            yield from _driver_for_card(stack.driver, known)
+
+
+def _driver_for_card(driver: str, card: Card) -> Iterator[Finding]:
+    major = numbers(driver)[0]
+    if card.last_driver and driver_branch(driver) > card.last_driver:
+        yield mismatch(
+            "driver-too-new",
+            f"The last driver branch for {card} is {card.last_driver}, and {driver} ignores it.",
+            f"NVRM: ... is supported through the NVIDIA {card.last_driver}.xx Legacy drivers",
+        )
+    elif major < card.first_driver:
+        yield mismatch(
+            "driver-too-old",
+            f"The first driver branch for {card} is {card.first_driver}, later than {driver}.",
+            f"NVRM: ... is not supported by the NVIDIA {driver} driver release",
+        )
+    elif major < card.first_listed:
+        what = f"whether driver {driver} recognises {card.name}: {card.first_listed} first names it"
+        yield unknown(what, f"If `nvidia-smi` does not show it, use {card.first_listed} or later.")
+    elif major > driver_branches()[-1] + _BRANCH_WIDTH:
+        yield unknown(f"whether driver {driver} still supports {card}")
+
+
+def cuda_findings(stack: Stack) -> Iterator[Finding]:
+    own = stack.torch_cuda
+    if own is None or (stack.cuda and series(stack.cuda) == own):
+        yield from _toolkit_findings(stack)
+        return
+    # torch brings its own CUDA libraries, and they are what must suit the machine.
+    if bundled := cuda_release(own):
+        source = "" if "+" in str(stack.torch) else "PyPI's "
+        name = f"CUDA {own}, which {source}torch {stack.torch} is built for,"
+        yield from _driver_findings(stack.driver, bundled, name)
+        if not stack.torch_build or not stack.torch_build.sass:
+            yield from (it for card in stack.cards for it in _card_findings(stack, card, bundled))
+    if stack.cuda:
+        yield _two_cudas(stack.cuda, own)
+        for finding in _toolkit_findings(stack):
+            yield finding if stack.gcc or stack.is_spec else _only_when_compiling(finding, own)
+
+
+def _two_cudas(cuda: str, own: str) -> Finding:
+    same_major = numbers(cuda)[0] == numbers(own)[0]
+    return Finding(
+        "toolkit-torch-mismatch",
+        "note" if same_major else "warning",
+        f"torch runs on its own CUDA {own}, not on {cuda}. Building an extension would "
+        + ("warn" if same_major else "fail")
+        + f': "The detected CUDA version ({cuda}) mismatches the version that was used to compile '
+        f'PyTorch ({own})".',
+        "That warning is harmless." if same_major else f"For that, set CUDA_HOME to a CUDA {own}.",
+    )
+
+
+def _only_when_compiling(finding: Finding, own: str) -> Finding:
+    if finding.severity != "error":
+        return finding
+    remedy = f"This does not affect torch. To compile code of your own, use CUDA {own}."
+    return replace(finding, severity="warning", remedy=remedy)
+
+
+def _toolkit_findings(stack: Stack) -> Iterator[Finding]:
+    if stack.cuda is None:
+        return
+    known, releases = cuda_release(stack.cuda), cuda_releases()
+    if stack.toolkit and series(stack.cuda) not in (offered := installable(stack.toolkit)):
+        span = offered[0] if len(offered) == 1 else f"{offered[0]} to {offered[-1]}"
+        problem = f"`toolkit: {stack.toolkit}` has no CUDA {stack.cuda}: it has {span}."
+        yield Finding("no-such-toolkit", "error", problem, "")
+    elif stack.toolkit in INSTALLER_KINDS and not published_installer(stack.toolkit, stack.cuda):
+        problem = f"NVIDIA's installers are {listed(installer_versions(stack.toolkit))}."
+        yield Finding("no-such-toolkit", "error", f"{problem} There is no {stack.cuda}.", "")
+    elif known is None and numbers(releases[0]) < numbers(stack.cuda) < numbers(releases[-1]):
+        problem = f"NVIDIA released no CUDA {stack.cuda} toolkit, though a driver may show it."
+        yield Finding("no-such-toolkit", "error", problem, "")
+    elif known is None:
+        yield unknown(f"CUDA {stack.cuda}")
+    if known is None:
+        return
+    yield from _driver_findings(stack.driver, known, f"CUDA {stack.cuda}")
+    for named in stack.cards:
+        yield from _card_findings(stack, named, known)
+    if stack.gcc:
+        yield from _gcc_findings(stack.gcc, known)
+
+
+def _driver_findings(driver: str | None, cuda: CudaRelease, name: str) -> Iterator[Finding]:
+    if driver is None:
+        return
+    if newest_of(driver) < numbers(cuda.lowest_driver):
+        yield mismatch(
+            "driver-too-old",
+            f"{name} needs driver {cuda.lowest_driver} or later, not {driver}.",
+            "CUDA driver version is insufficient for CUDA runtime version",
+        )
+    elif cuda.full_driver is None or numbers(driver)[0] < numbers(cuda.full_driver)[0]:
+        yield Finding(
+            "minor-version-compatibility",
+            "note",
+            f"{name} runs on driver {driver} through minor-version compatibility. Code that is "
+            'compiled to PTX can fail: "the provided PTX was compiled with an unsupported '
+            'toolchain".',
+            "Compile machine code for the card, with -arch=sm_NN.",
+        )
+
+
+def _card_findings(stack: Stack, card: Card, cuda: CudaRelease) -> Iterator[Finding]:
+    sm = card.capability
+    if cuda.lowest_sm <= sm <= cuda.highest_sm:
+        return
+    problem = f"CUDA {cuda.version} covers sm_{cuda.lowest_sm} to sm_{cuda.highest_sm}, not {card}."
+    symptom = f"nvcc fatal: Unsupported gpu architecture 'compute_{sm}'"
+    if sm < cuda.lowest_sm:
+        yield mismatch("gpu-too-old", problem, symptom)
+    elif sm // 10 != cuda.highest_sm // 10:
+        yield mismatch("gpu-too-new", problem, symptom)
+    else:
+        compiles = stack.gcc or not stack.torch
+        yield Finding(
+            "gpu-too-new" if compiles else "same-major-code",
+            "warning" if compiles else "note",
+            f"{card} runs CUDA {cuda.version}'s code for sm_{cuda.highest_sm}, but compiling for "
+            f'the card itself fails: "{symptom}".',
+            f"Compile with -arch=sm_{cuda.highest_sm}, or TORCH_CUDA_ARCH_LIST="
+            f"{cuda.highest_sm / 10}.",
+        )
+
+
+def _gcc_findings(gcc: str, cuda: CudaRelease) -> Iterator[Finding]:
+    if newest_of(gcc) <= newest_of(cuda.last_gcc):
+        return
+    major = numbers(cuda.last_gcc)[0]
+    # Within the last major version nvcc's own test passes, and it trips over libstdc++ instead.
+    symptom = (
+        "parameter packs not expanded with '...'"
+        if numbers(gcc)[0] == major
+        else f"unsupported GNU version! gcc versions later than {major} are not supported!"
+    )
+    problem = f"nvcc {cuda.version} works with gcc up to {cuda.last_gcc}, not {gcc}."
+    yield mismatch("gcc-too-new", problem, symptom)
+
+
+def date_findings(stack: Stack) -> Iterator[Finding]:
+    released = python_released(stack.python) if stack.python else None
+    if stack.as_of and released and stack.as_of < released:
+        yield Finding(
+            "as-of-before-python",
+            "warning",
+            f"Python {stack.python} came out on {released}, so on {stack.as_of} no package had a "
+            "wheel for it. Compiled ones will be built from source, and some will fail.",
+            "Use an older Python, or a later day.",
+        )

@@ -1,0 +1,252 @@
+"""Provisions hosts with the playbook, and verifies each."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gpurig.findings import BadInput, Faulty, Finding, GpurigError, has_errors
+from gpurig.host.cards import driver_findings
+from gpurig.host.packing import copy_files
+from gpurig.host.payload import prepare as prepare
+from gpurig.host.playbook import Event, run_playbook
+from gpurig.host.results import PlayResult
+from gpurig.host.variables import named_files, write_variables
+from gpurig.outputs import require_folder, require_writable
+from gpurig.progress import Progress
+from gpurig.spec import values
+from gpurig.spec.project import Project
+from gpurig.store.cache import scratch
+from gpurig.target.ssh import parse_address, require_key
+from gpurig.verify.report import Report
+
+_VERIFIED_AT_ONCE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProvisionOptions:
+    host: str | None = None
+    inventory: str | None = None
+    key: Path | None = None
+    gpu: str | None = None
+    driver: bool = True
+    reboot: bool = False
+    containers: bool = False
+    check: bool = False
+    verify: bool = True
+    require_gpu: bool = False
+    locked: bool = False
+    offline: bool = False
+    layers_url: str | None = None
+    write_vars: Path | None = None
+    write_layers: Path | None = None
+    ssh_options: tuple[str, ...] = ()  # Each for ssh's -o.
+    ansible_arguments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class HostResult:
+    name: str
+    changed: int
+    findings: list[Finding]
+    exit_status: int
+    prefix: str | None = None
+    report: Report | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0
+
+
+def refusal(project: Project, gpu: str, system: str) -> list[Finding]:
+    """Why the spec cannot go on a bare host with this card and a system such as debian-12."""
+    return driver_findings(project.spec.stack, _card(gpu), system)
+
+
+def provision_hosts(
+    project: Project, options: ProvisionOptions, progress: Progress
+) -> list[HostResult]:
+    """With neither a host nor an inventory, it only writes the files that the options name."""
+    check_options(project, options)
+    gpu = _card(options.gpu) if options.gpu else None
+    with scratch() as work:
+        inventory = _inventory_arguments(options, work)
+        prefixes = None
+        if (project.spec.prefix or "").startswith("~"):
+            homes = _survey_homes(str(project.spec.prefix), inventory, options)
+            if not (prefixes := sorted({it.prefix for it in homes if it.prefix})):
+                return [_result(outcome) for outcome in homes]
+        prepared = prepare(
+            project,
+            progress,
+            prefixes=prefixes,
+            gpu=gpu,
+            locked=options.locked,
+            offline=options.offline,
+        )
+        variables = prepared.variables | _chosen(options, gpu)
+        if options.write_layers:
+            copy_files(named_files(variables), options.write_layers)
+            variables["gpurig_folder"] = str(options.write_layers.resolve())
+        if options.write_vars:
+            write_variables(variables, options.write_vars)
+        if not inventory:
+            return []
+        write_variables(variables, work / "variables.yml")
+        arguments = [*inventory, "-e", f"@{work / 'variables.yml'}", *["--check"] * options.check]
+        outcomes = _run(arguments, options, progress)
+    for outcome in outcomes:
+        outcome.findings += prepared.findings
+    if not options.verify or _only_looks(options):
+        return [_result(outcome) for outcome in outcomes]
+    with ThreadPoolExecutor(_VERIFIED_AT_ONCE) as pool:
+        return list(pool.map(lambda it: _verified(it, options, progress), outcomes))
+
+
+def check_options(project: Project, options: ProvisionOptions) -> None:
+    """Refuses bad flags before anything is built."""
+    has_hosts = options.host is not None or options.inventory is not None
+    if (options.host is not None and options.inventory is not None) or not (
+        has_hosts or options.write_vars or options.write_layers
+    ):
+        remedy = "Give one of the two, as in --host admin@box."
+        raise BadInput.of("bad-flag", "provision needs either --host or --inventory.", remedy)
+    if not has_hosts and (project.spec.prefix or "").startswith("~"):
+        problem = "The layers of a prefix that starts with ~ depend on the host's home folder."
+        raise BadInput.of("bad-flag", problem, "Add --host with --check, or a full prefix.")
+    if options.host is not None:
+        parse_address(options.host)
+    inventory = options.inventory
+    if inventory is not None and "," not in inventory and not os.path.exists(inventory):
+        remedy = "Give a file or a folder, or a list such as box1,box2."
+        raise BadInput.of("bad-flag", f"There is no inventory at {inventory}.", remedy)
+    require_key(options.key)
+    if options.gpu:
+        _card(options.gpu)
+    if options.layers_url and not re.fullmatch(r"https?://\S+", options.layers_url):
+        problem = "--layers-url is not an HTTP address."
+        raise BadInput.of("bad-flag", problem, "Write it like http://files.example/layers.")
+    if options.require_gpu and (not options.verify or options.check):
+        problem = "--require-gpu has nothing to require under --no-verify or --check."
+        raise BadInput.of("bad-flag", problem, "Leave out one of the two.")
+    _check_outputs(options)
+
+
+def _check_outputs(options: ProvisionOptions) -> None:
+    if options.write_layers:
+        require_folder(options.write_layers, "--write-layers")
+    if options.write_vars:
+        require_writable(options.write_vars, "--write-vars")
+        if options.write_vars.exists() and b"gpurig_format" not in _start_of(options.write_vars):
+            problem = f"{options.write_vars} exists, and is not a variables file of gpurig's."
+            raise BadInput.of("bad-flag", problem, "Give --write-vars another path.")
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1000)
+
+
+def _card(typed: str) -> str:
+    try:
+        return values.card(typed)
+    except values.BadValue as error:
+        raise BadInput.of("bad-flag", f"--gpu: {error.problem}", error.remedy) from None
+
+
+def _only_looks(options: ProvisionOptions) -> bool:
+    return options.check or bool({"--check", "-C"} & {*options.ansible_arguments})
+
+
+def _chosen(options: ProvisionOptions, gpu: str | None) -> dict[str, Any]:
+    """Only what was asked for, so that an inventory can set the rest for each host."""
+    chosen = {
+        "gpurig_gpu": gpu,
+        "gpurig_reboot": options.reboot,
+        "gpurig_containers": options.containers,
+        "gpurig_layers_url": options.layers_url,
+        "driver_on_p2": (options.gpu or "").strip().lower().startswith("p2."),
+    }
+    given: dict[str, Any] = {name: value for name, value in chosen.items() if value}
+    return given | ({} if options.driver else {"gpurig_driver": False})
+
+
+def _inventory_arguments(options: ProvisionOptions, work: Path) -> list[str]:
+    if options.host is not None:
+        address = parse_address(options.host)
+        reach = {"ansible_host": address.name, "ansible_user": address.user}
+        known = {name: it for name, it in (reach | {"ansible_port": address.port}).items() if it}
+        # Named without its port, which Ansible would read as one again.
+        write_variables({"all": {"hosts": {address.name: known}}}, work / "hosts.yml")
+    elif options.inventory is None:
+        return []
+    arguments = ["--inventory", options.inventory or str(work / "hosts.yml")]
+    arguments += ["--private-key", str(options.key.absolute())] if options.key else []
+    if options.ssh_options:
+        words = [word for option in options.ssh_options for word in ("-o", option)]
+        arguments.append(f"--ssh-common-args={shlex.join(words)}")
+    return arguments
+
+
+def _survey_homes(
+    prefix: str, inventory: Sequence[str], options: ProvisionOptions
+) -> list[PlayResult]:
+    given = json.dumps({"gpurig_prefix": prefix})
+    return _run([*inventory, "-e", given], options, Progress(), "homes.yml")
+
+
+def _run(
+    arguments: Sequence[str],
+    options: ProvisionOptions,
+    progress: Progress,
+    playbook: str = "site.yml",
+) -> list[PlayResult]:
+    outcomes: dict[str, PlayResult] = {}
+    label = "would change" if _only_looks(options) else "changed"
+
+    def take(event: Event) -> None:
+        name = options.host or event["host"]
+        outcomes.setdefault(name, PlayResult(name)).take(event)
+        if event["event"] == "changed":
+            progress.say(f"  {name}: {label}: {event['task']}")
+
+    progress.say(f"Provisioning {options.host or options.inventory}")
+    verbose = any(re.fullmatch("-v+|--verbose|-D|--diff", it) for it in options.ansible_arguments)
+    run_playbook(playbook, [*arguments, *options.ansible_arguments], take, show=verbose)
+    for outcome in outcomes.values():
+        if not outcome.finished and not has_errors(outcome.findings):
+            remedy = "Run this again, with `-- -v` to see why."
+            outcome.findings.append(Finding("task-failed", "error", "Ansible stopped.", remedy))
+    return [outcomes[name] for name in sorted(outcomes)]
+
+
+def _result(outcome: PlayResult) -> HostResult:
+    return HostResult(
+        outcome.name, outcome.changed, outcome.findings, outcome.exit_status, outcome.prefix
+    )
+
+
+def _verified(outcome: PlayResult, options: ProvisionOptions, progress: Progress) -> HostResult:
+    # Imported here because it brings in pytest.
+    from gpurig.verify.run import verify_target
+
+    result, target = _result(outcome), outcome.target
+    if not result.ok:
+        return result
+    try:
+        if target is None:
+            problem = "It is not reached by SSH, so it was not verified."
+            raise Faulty.of("not-verified", problem, "Add --no-verify, and verify it there.")
+        progress.say(f"Verifying {outcome.name}")
+        report = verify_target(target, None, options.require_gpu, prefix=outcome.prefix)
+    except GpurigError as error:
+        findings = [*result.findings, *error.findings]
+        return replace(result, findings=findings, exit_status=error.exit_status)
+    findings = [*result.findings, *report.diagnosis, *report.findings]
+    status = Faulty.exit_status if has_errors(findings) else 0
+    return replace(result, findings=findings, exit_status=status, report=report)

@@ -1,0 +1,101 @@
+"""Turns Ansible's events into one outcome for each host, with its failure as a finding."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpurig.findings import Faulty, Finding, ToolFailed, has_errors
+from gpurig.host.playbook import Event
+from gpurig.target.base import Target
+from gpurig.target.local import LocalTarget
+from gpurig.target.ssh import SSH_ARGUMENTS, SshTarget
+
+# The first that matches counts: a pattern, the code, the problem and the remedy.
+_CAUSES = (
+    (
+        r"No space left on device|[Dd]isk quota exceeded|don't have enough free space",
+        "disk-full",
+        "Its disk is full.",
+        "Free some space there, and run this again. The environment in use is intact.",
+    ),
+    (
+        r"IDENTIFICATION HAS CHANGED",
+        "host-key-changed",
+        "Its host key is not the one that ssh knows.",
+        "If the host was reinstalled, remove the old key with `ssh-keygen -R`.",
+    ),
+    (
+        r"Host key verification failed",
+        "host-key-unknown",
+        "ssh does not know its host key.",
+        "Log in once with `ssh`, and compare the key's fingerprint.",
+    ),
+    (
+        r"Permission denied \(|Too many authentication failures",
+        "ssh-denied",
+        "It refused the SSH key.",
+        "Check the user's name, and give --key the right private key or use ssh-agent.",
+    ),
+    (
+        r"(Missing|Incorrect) sudo password|a password is required|not in the sudoers",
+        "no-sudo",
+        "sudo refused.",
+        "If it wants a password, add `-- --ask-become-pass`.",
+    ),
+)
+_TOOLS_FAULT = re.compile(r"disk-full|host-.*|ssh-.*|no-sudo|.*-failed")
+
+
+@dataclass
+class PlayResult:
+    name: str
+    changed: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    prefix: str | None = None
+    connection: dict[str, Any] = field(default_factory=dict)
+    finished: bool = False
+
+    def take(self, event: Event) -> None:
+        if event["event"] == "finished":
+            self.changed, self.finished = event["changed"], True
+            return
+        self.connection = event["connection"] or self.connection
+        self.prefix = (event["prefix"] or [self.prefix])[0]
+        self.findings += [Finding(**finding) for finding in event["findings"]]
+        if event["event"] in ("failed", "unreachable") and not has_errors(self.findings):
+            self.findings.append(_failure(event))
+
+    @property
+    def exit_status(self) -> int:
+        codes = [it.code for it in self.findings if it.severity == "error"]
+        if any(map(_TOOLS_FAULT.fullmatch, codes)):
+            return ToolFailed.exit_status
+        return Faulty.exit_status if codes else 0
+
+    @property
+    def target(self) -> Target | None:
+        """The way that Ansible went, on a connection of its own, which has the new variables."""
+        way = self.connection
+        if way.get("kind") != "ssh":
+            return LocalTarget() if way.get("kind") == "local" else None
+        arguments = [*SSH_ARGUMENTS, "-o", "ControlMaster=no", "-o", "ControlPath=none"]
+        for flag, option in (("-i", "private_key_file"), ("-l", "remote_user"), ("-p", "port")):
+            arguments += [flag, str(way[option])] if way.get(option) else []
+        for option in ("ssh_args", "ssh_common_args", "ssh_extra_args"):
+            arguments += shlex.split(way.get(option) or "")
+        return SshTarget(self.name, (*arguments, "--", way["host"]))
+
+
+def _failure(event: Event) -> Finding:
+    text = f"{event['text']}\n{event['output']}".strip().replace("\r", "")
+    for pattern, code, problem, remedy in _CAUSES:
+        if re.search(pattern, text):
+            return Finding(code, "error", problem, remedy)
+    if event["event"] == "unreachable":
+        reason = text.rpartition("via ssh: ")[2].strip()[-300:]
+        remedy = "Check its address, its port and its firewall."
+        return Finding("host-unreachable", "error", f"ssh could not reach it: {reason}", remedy)
+    problem = f'The task "{event["task"]}" failed: {text[-1500:]}'
+    remedy = "Mend that, and run this again. Add `-- -v` to see Ansible's own output."
+    return Finding("task-failed", "error", problem, remedy)

@@ -1,0 +1,139 @@
+"""A bundle: one plain tar with a lock, the dotfiles, and every file that the lock pins."""
+
+import hashlib
+import json
+import re
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+
+from gpurig.findings import BadInput
+from gpurig.image.entries import Entry, file, read_tar
+from gpurig.image.tars import tar_chunks
+from gpurig.lock.file import lock_bytes, parse_lock
+from gpurig.lock.model import Lock
+from gpurig.spec.dotfiles import Dotfile
+from gpurig.spec.model import render
+from gpurig.store.cache import atomic_write
+from gpurig.store.store import Pinned, Store
+
+FORMAT = 1
+MOST_MEMBERS = 100_000
+# The lock and the dotfiles are held in memory. Each has a limit of 20 MB.
+_MOST_DOCUMENT_BYTES = 50_000_000
+_INDEX, _SPEC, _LOCK, _DOTFILES, _STORE = (
+    "bundle.json",
+    "spec.yaml",
+    "spec.lock",
+    "dotfiles/",
+    "store/",
+)
+_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    name: str  # The image's default tag is gpurig:NAME.
+    made_by: str  # The release of gpurig.
+    lock: Lock
+    dotfiles: list[Dotfile]
+    entries: Mapping[str, Entry]
+
+    def fill(self, store: Store, wanted: Iterable[Pinned]) -> None:
+        """Copy what the store lacks. No name in the bundle ever becomes a path."""
+        for pinned in store.lacking(wanted):
+            if (entry := self.entries.get(_STORE + pinned.sha256)) is None:
+                raise _refusal(self.path, f"it lacks {pinned.file}")
+            with entry.open() as content:
+                if not store.add(pinned, content):
+                    raise _refusal(self.path, f"{pinned.file} does not match its sha256")
+
+
+def write_bundle(
+    path: Path,
+    name: str,
+    lock: Lock,
+    dotfiles: Sequence[Dotfile],
+    files: Iterable[Pinned],
+    store: Store,
+) -> None:
+    documents = [file(_SPEC, render(lock.spec)), file(_LOCK, lock_bytes(lock))]
+    documents += [
+        file(_DOTFILES + it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles
+    ]
+    index = {"format": FORMAT, "gpurig": version("gpurig"), "name": name}
+    index["sha256"] = {entry.path: entry.sha256() for entry in documents}
+    stored = [file(_STORE + pinned.sha256, store.path(pinned)) for pinned in files]
+    with atomic_write(path) as output:
+        listed = file(_INDEX, json.dumps(index, indent=2, sort_keys=True) + "\n")
+        output.writelines(tar_chunks([listed, *documents, *stored], add_parents=False))
+
+
+@contextmanager
+def open_bundle(path: Path) -> Iterator[Bundle]:
+    if not path.is_file():
+        remedy = "Write one with `gpurig bundle`."
+        raise BadInput.of("bad-bundle", f"There is no bundle at {path}.", remedy)
+    try:
+        archive = tarfile.open(path, "r:", encoding="utf-8")  # noqa: SIM115
+    except tarfile.TarError:
+        raise _refusal(path, "it is not an uncompressed tar") from None
+    with archive:
+        try:
+            bundle = _bundle_in(path, _files_in(archive, path.stat().st_size))
+        except (tarfile.TarError, ValueError, RecursionError) as error:
+            raise _refusal(path, str(error)) from None
+        yield bundle
+
+
+def _files_in(archive: tarfile.TarFile, size: int) -> dict[str, Entry]:
+    entries = list(islice(read_tar(archive), MOST_MEMBERS + 1))
+    if len(entries) > MOST_MEMBERS:
+        raise ValueError(f"it holds over {MOST_MEMBERS:,} files")
+    for entry in entries:
+        if entry.kind == "symlink":
+            raise ValueError(f"{entry.path} is a link")
+    if sum(entry.size for entry in entries) > size:
+        raise ValueError("its files are bigger than it is")
+    if sum(it.size for it in entries if not it.path.startswith(_STORE)) > _MOST_DOCUMENT_BYTES:
+        raise ValueError(f"it holds over {_MOST_DOCUMENT_BYTES // 10**6} MB beside {_STORE}")
+    return {entry.path: entry for entry in entries if entry.kind == "file"}
+
+
+def _bundle_in(path: Path, entries: Mapping[str, Entry]) -> Bundle:
+    def read(name: str) -> bytes:
+        if name not in entries or name.startswith(_STORE):
+            raise ValueError(f"it lacks {name}")
+        with entries[name].open() as content:
+            return content.read()
+
+    match json.loads(read(_INDEX)):
+        case {"format": int(found)} if found > FORMAT:
+            problem = f"{path} has format {found}, and this gpurig reads up to {FORMAT}."
+            raise BadInput.of("bad-bundle", problem, "Upgrade gpurig.")
+        case {"format": 1, "name": str(name), "gpurig": str(made_by), "sha256": dict(hashes)} if (
+            _NAME.fullmatch(name) and _LOCK in hashes
+        ):
+            documents = {document: read(document) for document in sorted(hashes)}
+        case _:
+            raise ValueError(f"{_INDEX} is damaged")
+    for document, content in documents.items():
+        if hashlib.sha256(content).hexdigest() != hashes[document]:
+            raise ValueError(f"{document} does not match its sha256")
+    dotfiles = [
+        Dotfile(it.removeprefix(_DOTFILES), content, bool(entries[it].mode & 0o100))
+        for it, content in documents.items()
+        if it.startswith(_DOTFILES)
+    ]
+    lock = parse_lock(documents[_LOCK], f"{path}/{_LOCK}")
+    return Bundle(path, name, made_by, lock, dotfiles, entries)
+
+
+def _refusal(path: Path, reason: str) -> BadInput:
+    remedy = "Copy it again, or write a new one with `gpurig bundle`."
+    return BadInput.of("bad-bundle", f"{path} is not a sound bundle: {reason}.", remedy)

@@ -1,0 +1,1 @@
+"""Pins what comes from no package index: project files, git, archives and a base image."""

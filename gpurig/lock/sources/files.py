@@ -1,0 +1,113 @@
+"""What a lock takes from this machine's disk, and how it notices a change there."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gpurig.image.entries import Entry, directory, file, from_disk, symlink
+from gpurig.lock.model import SOURCE_FOLDER, json_sha256
+from gpurig.lock.sources.archives import tar_sha256
+from gpurig.spec.addresses import is_address, public
+from gpurig.spec.load import path_in_spec
+from gpurig.spec.locate import lock_path
+from gpurig.spec.project import Project
+from gpurig.spec.project_files import ProjectFile, list_files, place_of
+from gpurig.spec.requirement_lines import Line
+from gpurig.spec.requirements import MOST_BYTES
+from gpurig.spec.text import typed_lines
+from gpurig.store.store import file_sha256
+
+FILES = "files"
+_LISTS_PACKAGES = re.compile(r"(.*(requirements|constraints).*\.(txt|in)|environment.*\.ya?ml)")
+
+
+def local_inputs(project: Project) -> dict[str, str]:
+    inputs = {
+        origin: tar_sha256(folder_entries(project, path)) if path.is_dir() else file_sha256(path)
+        for origin, path in local_sources(project).items()
+    }
+    if listed_files(project):
+        inputs[FILES] = tar_sha256(project_entries(project))
+    if project.spec.requirements:
+        # What the lines mean, so that no comment, line end or password counts.
+        lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
+        indexes = [(it.kind, public(it.address)) for it in project.requirements.indexes]
+        remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
+        torch = project.torch_spec or project.spec
+        inputs["requirements"] = json_sha256(lines, remote, torch.torch, torch.torchvision)
+    return inputs
+
+
+def _meaning(project: Project, line: Line) -> tuple[object, ...]:
+    place = (line_origin(project, line), line.subdirectory, line.editable)
+    return line.request, *place, line.is_constraint, sorted(line.hashes)
+
+
+def line_origin(project: Project, line: Line) -> str:
+    return origin_of(project, line.path) if line.path else public(line.address or "")
+
+
+def origin_of(project: Project, path: Path) -> str:
+    return os.path.relpath(path.resolve(), project.spec_path.parent.resolve())
+
+
+def local_sources(project: Project) -> dict[str, Path]:
+    typed = [it.path or it.archive for it in project.spec.steps]
+    paths = [
+        path_in_spec(it, project.spec_path.parent) for it in typed if it and not is_address(it)
+    ]
+    paths += [line.path for line in project.requirements.lines if line.path]
+    return {f"./{origin_of(project, path)}": path for path in paths}
+
+
+def listed_files(project: Project) -> dict[Path, str]:
+    """Each path with its place. An editable folder is among them without being listed."""
+    folder = project.spec_path.parent
+    listed = {
+        path_in_spec(typed, folder).resolve(): place_of(typed) for typed in project.spec.files
+    }
+    for line in project.requirements.lines:
+        if line.path and line.editable:
+            listed.setdefault(line.path, place_of(origin_of(project, line.path)))
+    return listed
+
+
+def project_entries(project: Project) -> Iterator[Entry]:
+    listed = listed_files(project).items()
+    return _entries(project, (it for path, place in listed for it in _files(project, path, place)))
+
+
+def folder_entries(project: Project, folder: Path) -> Iterator[Entry]:
+    return _entries(project, _files(project, folder, ""))
+
+
+def _files(project: Project, path: Path, place: str) -> list[ProjectFile]:
+    # The lock cannot hold its own hash, and the image carries both files anyway.
+    specs = (project.spec_path, *project.ancestors)
+    own = {it.resolve() for spec in specs for it in (spec, lock_path(spec))}
+    return list_files(path, place, project.spec_path.parent, own)
+
+
+def _entries(project: Project, files: Iterable[ProjectFile]) -> Iterator[Entry]:
+    yield directory(SOURCE_FOLDER)
+    for it in files:
+        path = f"{SOURCE_FOLDER}/{it.place}"
+        if it.source.is_symlink():
+            yield symlink(path, from_disk(os.readlink(it.source)))
+        else:
+            yield file(path, _without_credentials(project, it.source), _mode(it.source))
+
+
+def _mode(path: Path) -> int:
+    """Execute bits do not survive every checkout or copy, so the content decides."""
+    with path.open("rb") as content:
+        return 0o755 if content.read(4).startswith((b"#!", b"\x7fELF")) else 0o644
+
+
+def _without_credentials(project: Project, path: Path) -> Path | bytes:
+    is_list = path in project.requirements.files or _LISTS_PACKAGES.fullmatch(path.name)
+    if not is_list or path.stat().st_size > MOST_BYTES:
+        return path
+    text = "\n".join(typed_lines(path.read_bytes()))
+    return path if public(text) == text else public(text).encode()

@@ -1,0 +1,225 @@
+"""Keeps the lock beside a spec up to date."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from subprocess import CompletedProcess
+from typing import Protocol
+
+from gpurig import shipped
+from gpurig.compat.tables import apt_package_with
+from gpurig.findings import BadInput, Finding
+from gpurig.findings.messages import listed
+from gpurig.lock.changes import Change, changes
+from gpurig.lock.file import read_lock, write_lock
+from gpurig.lock.installer import with_first_download
+from gpurig.lock.model import Installer, Lock, Source
+from gpurig.lock.python_solver import SourceMetadata
+from gpurig.lock.solve import solve_lock
+from gpurig.lock.sources.files import local_inputs
+from gpurig.lock.sources.project import ProjectSources
+from gpurig.spec.locate import lock_path
+from gpurig.spec.project import Project
+from gpurig.store.cache import atomic_write, cache_folder
+from gpurig.store.store import Store
+
+_EULA = "https://docs.nvidia.com/cuda/eula/"
+
+
+@dataclass(frozen=True)
+class LockResult:
+    lock: Lock
+    changes: list[Change]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return lock_findings(self.lock)
+
+
+class SolverSandbox(Protocol):
+    """Runs the two things that locking has to execute: apt, and the build backends of sources."""
+
+    def run_on_base(
+        self,
+        earlier: Lock | None,
+        script: Path,
+        inputs: Mapping[str, Path | bytes],
+        arguments: Sequence[str],
+    ) -> CompletedProcess[str]:
+        """Run a script on the Debian base of the earlier lock, or else of the default one."""
+
+    def describe(self, sources: Sequence[Source], lock: Lock) -> Sequence[SourceMetadata]:
+        """Ask each source for its metadata, in the environment that the lock has so far."""
+
+
+def current_lock(
+    project: Project,
+    store: Store,
+    sandbox: SolverSandbox,
+    locked: bool = False,
+    offline: bool = False,
+) -> LockResult:
+    """The lock to build from. It is brought up to date, unless one of the flags forbids that."""
+    frozen = frozen_lock(project, locked, offline)
+    return LockResult(frozen, []) if frozen else update_lock(project, store, sandbox)
+
+
+def existing_lock(project: Project) -> Lock | None:
+    return read_lock(project.lock_path) if project.lock_path.exists() else None
+
+
+def why_stale(project: Project, lock: Lock | None) -> str | None:
+    if lock is None:
+        return f"{project.spec_path} has no lock at {project.lock_path}"
+    wanted = project.spec.as_data()
+    if lock.spec_sha256 != project.spec.sha256 or lock.spec != wanted:
+        keys = sorted(
+            k for k in wanted.keys() | lock.spec.keys() if wanted.get(k) != lock.spec.get(k)
+        )
+        changed = ", ".join(keys) or "its hash"
+        return f"{project.spec_path} differs from {project.lock_path} in {changed}"
+    if lock.dotfiles != project.dotfile_pins:
+        return f"The dotfiles of {project.spec_path} differ from those in {project.lock_path}"
+    inputs = local_inputs(project) if project.is_on_disk else lock.inputs
+    if changed_inputs := sorted(dict(inputs.items() ^ lock.inputs.items())):
+        return f"Since {project.lock_path} was written, these changed: {', '.join(changed_inputs)}"
+    return None
+
+
+def frozen_lock(project: Project, locked: bool, offline: bool) -> Lock | None:
+    """Under either flag the lock must be current as it is. With neither, this gives None."""
+    if not locked and not offline:
+        return None
+    return require_current_lock(project, "--locked" if locked else "--offline")
+
+
+def require_current_lock(project: Project, flag: str) -> Lock:
+    lock = existing_lock(project)
+    reason = why_stale(project, lock)
+    if reason or lock is None:
+        raise BadInput.of("stale-lock", f"{reason}.", f"Run `gpurig lock`, or leave out {flag}.")
+    lock = _with_remembered_hash(project, lock)
+    if lock.installer and lock.installer.sha256 is None:
+        problem = f"{project.lock_path} has no hash for {lock.installer.file} yet."
+        remedy = f"Build once without {flag}: the first download records it."
+        raise BadInput.of("stale-lock", problem, remedy)
+    return lock
+
+
+def update_lock(
+    project: Project, store: Store, sandbox: SolverSandbox, upgrade: bool = False
+) -> LockResult:
+    old = existing_lock(project)
+    if old and not upgrade and not why_stale(project, old):
+        return LockResult(old, [])
+    if _is_read_only(project):
+        problem = f"{project.spec_path.name} and its lock are part of the installed gpurig."
+        raise BadInput.of(
+            "bad-flag", problem, f"Lock a spec that `extends: {project.spec_path.stem}`."
+        )
+    earlier = None if upgrade else old or _inherited_lock(project)
+
+    sources = ProjectSources(project, store)
+    with sources.secrets_hidden():
+        new = solve_lock(
+            project.spec,
+            project.dotfile_pins,
+            earlier,
+            store,
+            partial(sandbox.run_on_base, earlier),
+            project.local_installer,
+            sources,
+            sandbox.describe,
+        )
+    write_lock(new, project.lock_path)
+    moved = changes(old, new)
+    if old is None:
+        store.progress.say(f"Wrote {project.lock_path}, with {len(moved)} pins")
+    else:
+        store.progress.say(f"Updated {project.lock_path}" + (":" if moved else "; no pin moved"))
+        for change in moved:
+            store.progress.say(f"  {change}")
+    return LockResult(new, moved)
+
+
+def record_installer(project: Project, locked: LockResult, store: Store) -> LockResult:
+    """Closes an installer's open hash, by downloading it."""
+    lock = _with_remembered_hash(project, locked.lock)
+    if lock.installer is None or lock.installer.sha256:
+        return LockResult(lock, locked.changes)
+    installer = with_first_download(lock.installer, store)
+    new = lock.model_copy(update={"installer": installer})
+    if _is_read_only(project):
+        with atomic_write(_remembered(installer)) as file:
+            file.write(installer.model_dump_json().encode())
+    else:
+        write_lock(new, project.lock_path)
+    store.progress.say(f"Recorded the sha256 of {installer.file}: {installer.sha256}")
+    return LockResult(new, locked.changes + changes(lock, new))
+
+
+def _is_read_only(project: Project) -> bool:
+    return shipped.INSTALLED and project.spec_path.parent == shipped.IMAGES
+
+
+def _remembered(installer: Installer) -> Path:
+    return cache_folder("installers") / f"{installer.file}.json"
+
+
+def _with_remembered_hash(project: Project, lock: Lock) -> Lock:
+    """An installed gpurig cannot write to its own locks, so it keeps that hash in the cache."""
+    if lock.installer and not lock.installer.sha256 and _is_read_only(project):
+        with suppress(OSError, ValueError):
+            installer = Installer.model_validate_json(_remembered(lock.installer).read_bytes())
+            return lock.model_copy(update={"installer": installer})
+    return lock
+
+
+def _inherited_lock(project: Project) -> Lock | None:
+    """A first lock starts from its parent's pins, so that the two images share layers."""
+    paths = (lock_path(ancestor) for ancestor in project.ancestors)
+    return next((read_lock(path) for path in paths if path.exists()), None)
+
+
+def lock_findings(lock: Lock) -> list[Finding]:
+    findings = [
+        Finding(
+            "files-overlap",
+            "warning",
+            f"{it.winner} and {it.loser} differ in {it.count} file(s) that both own, like "
+            f"{it.example}. Those of {it.winner} are installed.",
+            "If you need the other's, ask for only that one.",
+        )
+        for it in lock.pypi.overlaps
+    ]
+    installed = {deb.name for deb in lock.debian.base + lock.debian.extra}
+    lacking: dict[str, dict[str, str]] = {}
+    # What a base of the user's holds is not known here.
+    for library, wheel in {} if lock.base else lock.pypi.libraries.items():
+        if (package := apt_package_with(library)) and package not in installed:
+            lacking.setdefault(wheel, {})[library] = package
+    return findings + [
+        Finding(
+            "system-library-missing",
+            "warning",
+            f"{wheel} loads {listed(list(libraries))}, which the spec does not install.",
+            f"Add to apt: {', '.join(sorted(set(libraries.values())))}.",
+        )
+        for wheel, libraries in lacking.items()
+    ]
+
+
+def prepare_store(project: Project, locked: LockResult, store: Store) -> LockResult:
+    """What must precede `build_layers`: it closes open hashes, and offers the local files."""
+    if installer := locked.lock.installer:
+        store.progress.say(f"Installing {installer.file} accepts NVIDIA's licence: {_EULA}")
+        locked = record_installer(project, locked, store)
+    if locked.lock.installer and project.local_installer:
+        store.local_files[locked.lock.installer.pinned.sha256] = project.local_installer
+    if project.is_on_disk:
+        sources = ProjectSources(project, store)
+        with sources.secrets_hidden():
+            sources.restore(locked.lock)
+    return locked

@@ -1,0 +1,158 @@
+"""Describes pinned files as CycloneDX components."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+from cyclonedx import spdx
+from cyclonedx.model import HashAlgorithm, HashType, Property
+from cyclonedx.model.bom import Bom, BomMetaData
+from cyclonedx.model.component import Component, ComponentScope, ComponentType
+from cyclonedx.model.license import DisjunctiveLicense, License, LicenseExpression
+from cyclonedx.model.tool import ToolRepository
+from cyclonedx.output.json import JsonV1Dot6
+from packageurl import PackageURL
+
+from gpurig.image.oci import digest_of
+from gpurig.lock.file import lock_bytes
+from gpurig.lock.model import (
+    Archive,
+    Base,
+    CondaPackage,
+    Deb,
+    Installer,
+    Lock,
+    Package,
+    Source,
+    Wheel,
+)
+from gpurig.sbom.licences import (
+    UNREADABLE,
+    conda_licences,
+    deb_licences,
+    sdist_licences,
+    wheel_licences,
+)
+from gpurig.spec.addresses import is_address, split_ref
+from gpurig.store.store import Store
+
+Pin = Package | Installer
+_NVIDIA_LICENCE = "NVIDIA CUDA Toolkit End User License Agreement"
+
+
+def components(lock: Lock, store: Store) -> list[Component]:
+    """One for each pinned file, which must be in the store."""
+    uses: dict[str | None, tuple[Pin, list[str]]] = {}
+    for kind, pin in lock.pins():
+        uses.setdefault(pin.sha256, (pin, []))[1].append(kind)
+    debs = {pin.name: store.path(pin) for pin, _ in uses.values() if isinstance(pin, Deb)}
+    return [
+        _component(pin, kinds, _declared(pin, store, debs), _is_installed(kinds, lock))
+        for pin, kinds in uses.values()
+    ]
+
+
+def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
+    """One lock and one release of gpurig give the same bytes."""
+    digest = digest_of(lock_bytes(lock))
+    image = Component(
+        name=name,
+        version=digest.removeprefix("sha256:")[:12],
+        type=ComponentType.CONTAINER,
+        bom_ref="image",
+        properties=[Property(name="gpurig:lock", value=digest)],
+    )
+    # Scanners need the release in order to match a .deb with its advisories.
+    system = Component(
+        name="debian", version="12", type=ComponentType.OPERATING_SYSTEM, bom_ref="debian"
+    )
+    contents = [*parts] if lock.base and not lock.base.is_debian_12 else [system, *parts]
+    tool = Component(name="gpurig", version=version("gpurig"), type=ComponentType.APPLICATION)
+    bom = Bom(
+        serial_number=uuid.uuid5(uuid.NAMESPACE_URL, f"gpurig:{tool.version}:{name}:{digest}"),
+        metadata=BomMetaData(
+            component=image,
+            tools=ToolRepository(components=[tool]),
+            timestamp=max(lock.debian.dates.values()),
+        ),
+        components=contents,
+    )
+    bom.register_dependency(image, contents)
+    return JsonV1Dot6(bom).output_as_string(indent=2).encode() + b"\n"
+
+
+def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool) -> Component:
+    sha256 = pin.pinned.sha256 if isinstance(pin, Installer) else pin.sha256
+    purl = _purl(pin, sha256)
+    return Component(
+        name=purl.name,
+        version=pin.version,
+        type=ComponentType.CONTAINER if isinstance(pin, Base) else ComponentType.LIBRARY,
+        purl=purl,
+        bom_ref=f"sha256:{sha256}",
+        hashes=[HashType(alg=HashAlgorithm.SHA_256, content=sha256)],
+        licenses=_licences(licences),
+        scope=ComponentScope.REQUIRED if installed else ComponentScope.EXCLUDED,
+        properties=[
+            Property(name="gpurig:file", value=PurePosixPath(pin.file).name),
+            *(Property(name="gpurig:kind", value=kind) for kind in kinds),
+        ],
+    )
+
+
+def _is_installed(kinds: list[str], lock: Lock) -> bool:
+    """As opposed to being used only while a layer is built."""
+    tools = [] if lock.debian.toolkit_source == "debian" else ["toolkit-deb"]
+    return any(kind not in tools and not kind.startswith("build-") for kind in kinds)
+
+
+def _purl(pin: Pin, sha256: str) -> PackageURL:
+    file = PurePosixPath(pin.file).name
+    if isinstance(pin, Deb):
+        details = {"arch": file.removesuffix(".deb").rpartition("_")[2], "distro": "debian-12"}
+        return PackageURL("deb", "debian", pin.name, pin.version, details)
+    if isinstance(pin, CondaPackage):
+        build, _, kind = re.sub(r"\.(conda|tar\.bz2)$", r"/\1", file).partition("/")
+        details = {"build": build.rpartition("-")[2], "type": kind}
+        details |= {"channel": pin.channel, "subdir": pin.subdir}
+        return PackageURL("conda", None, pin.name, pin.version, details)
+    # One from elsewhere is not the index's package of that name.
+    if isinstance(pin, Wheel | Source) and pin.origin is None:
+        return PackageURL("pypi", None, pin.name, pin.version, {"file_name": file})
+    details = {"checksum": f"sha256:{sha256}"}
+    if isinstance(pin, Archive) and pin.origin and is_address(pin.origin):
+        if pin.commit:
+            details["vcs_url"] = f"{split_ref(pin.origin)[0]}@{pin.commit}"
+        else:
+            details["download_url"] = pin.origin
+    owner, name = ("nvidia", "cuda-toolkit") if isinstance(pin, Installer) else (None, pin.name)
+    return PackageURL("generic", owner, name, pin.version, details)
+
+
+def _declared(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
+    if isinstance(pin, Installer):
+        return [_NVIDIA_LICENCE]
+    with suppress(*UNREADABLE):
+        if isinstance(pin, Deb):
+            return deb_licences(pin.name, debs)
+        if isinstance(pin, CondaPackage):
+            return conda_licences(store.path(pin))
+        if isinstance(pin, Wheel):
+            return wheel_licences(store.path(pin))
+        if isinstance(pin, Source):
+            return sdist_licences(store.path(pin))
+    return []
+
+
+def _licences(names: Sequence[str]) -> Iterator[License]:
+    """The schema allows an expression only on its own."""
+    for name in names:
+        if known := spdx.fixup_id(name):
+            yield DisjunctiveLicense(id=known)
+        elif len(names) == 1 and spdx.is_expression(name):
+            yield LicenseExpression(name)
+        else:
+            yield DisjunctiveLicense(name=name)

@@ -1,0 +1,97 @@
+"""Sends the probe to a target, and runs one of its modules there."""
+
+import base64
+import io
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpurig import probe
+from gpurig.findings import ToolFailed
+from gpurig.probe.children import facts_in
+from gpurig.target.base import Target, how_it_ended
+
+# Linux takes no single argument above 128 KiB.
+_ARGUMENT_BYTES = 100_000
+# It lies in a temporary file, because the probe's child processes import it too.
+_START = """\
+import base64, json, runpy, sys, tempfile
+with tempfile.NamedTemporaryFile(suffix=".zip") as package:
+    package.write(base64.b64decode("".join(sys.argv[2:])))
+    package.flush()
+    sys.path[0], sys.argv = package.name, json.loads(sys.argv[1])
+    runpy.run_module(sys.argv[0], run_name="__main__")
+"""
+# The probe keeps its own limit for each GPU, and this is above the sum for 16.
+_PROBE_SECONDS = {"smoke": 600, "full": 2400}
+
+
+@dataclass(frozen=True)
+class ProbeOutput:
+    facts: list[dict[str, Any]]
+    # Why it did not end well.
+    stopped: str | None
+    status: int
+    stdout: str
+
+    @property
+    def merged(self) -> dict[str, Any]:
+        return {name: value for line in self.facts for name, value in line.items()}
+
+
+@dataclass(frozen=True)
+class Prober:
+    target: Target
+    python: str
+
+    def run(
+        self,
+        module: str,
+        arguments: Sequence[str],
+        seconds: int,
+        extra_files: Mapping[str, bytes] | None = None,
+    ) -> ProbeOutput:
+        """`extra_files` go into the probe's package."""
+        packed = _packed(extra_files or {})
+        parts = [packed[at : at + _ARGUMENT_BYTES] for at in range(0, len(packed), _ARGUMENT_BYTES)]
+        argv = json.dumps([f"gpurig.probe.{module}", *arguments])
+        done = self.target.run([self.python, "-B", "-c", _START, argv, *parts], seconds=seconds)
+        stopped = how_it_ended(done, seconds) if done.returncode else None
+        return ProbeOutput(facts_in(done.stdout), stopped, done.returncode, done.stdout)
+
+    def examine(self, tier: str) -> dict[str, Any]:
+        """What `python3 -m gpurig.probe --json` prints there."""
+        said = self.run("__main__", ["--json", "--tier", tier], _PROBE_SECONDS[tier])
+        try:
+            return dict(json.loads(said.stdout.splitlines()[-1]))
+        except (IndexError, ValueError):
+            problem = f"The probe did not run: {said.stopped}"
+            remedy = "It needs Python 3.6 or later, and a writable /tmp."
+            raise ToolFailed.of("probe-failed", problem, remedy) from None
+
+
+def prober_for(target: Target, python: str | None = None) -> Prober:
+    """Without `python`, the first on the target's PATH that is new enough."""
+    for name in [python] if python else ["python", "python3"]:
+        if (
+            target.run([name, "-c", "import sys; sys.exit(sys.version_info < (3, 6))"]).returncode
+            == 0
+        ):
+            return Prober(target, name)
+    problem = f"The target has no {python or 'Python'} of version 3.6 or later."
+    raise ToolFailed.of(
+        "probe-failed", problem, "Install python3 there, or name one with --python."
+    )
+
+
+def _packed(extra_files: Mapping[str, bytes]) -> str:
+    folder, buffer = Path(probe.__file__).parent, io.BytesIO()
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.py")}
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as package:
+        package.writestr("gpurig/__init__.py", "")
+        for name, content in {**files, **extra_files}.items():
+            package.writestr(f"gpurig/probe/{name}", content)
+    return base64.b64encode(buffer.getvalue()).decode()

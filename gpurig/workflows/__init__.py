@@ -1,1 +1,0 @@
-"""What joins the packages: check, lock, build, then verify."""

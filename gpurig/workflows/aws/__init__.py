@@ -1,1 +1,0 @@
-"""What the `aws-` commands do with `cloud`, `host` and `verify`."""
