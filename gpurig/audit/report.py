@@ -7,7 +7,7 @@ from gpurig.audit.judging import baked_drivers, libraries
 from gpurig.audit.judging.cards import CardJudge, Verdict
 from gpurig.audit.judging.runtimes import DriverJudge
 from gpurig.audit.judging.system import System
-from gpurig.audit.judging.wording import printable, some
+from gpurig.audit.judging.wording import some
 from gpurig.audit.model import Binary
 from gpurig.audit.tree import Subject
 from gpurig.compat import rules as driver_rules
@@ -74,6 +74,11 @@ def audit(subject: Subject, cards: Sequence[Card] = (), driver: str | None = Non
         supported,
         runtimes.lowest(None) if runtimes.asks_anything and not verdicts else lowest,
     )
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a name in an untrusted image cannot steer the terminal."""
+    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
 
 
 def _support(

@@ -85,7 +85,7 @@ def _fields(done: "Audit") -> dict[str, object]:
 
 
 def _packages_table(done: "Audit") -> list[str]:
-    from gpurig.audit.judging.wording import printable
+    from gpurig.audit.report import printable
 
     if not done.verdicts:
         return []
