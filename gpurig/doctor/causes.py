@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gpurig.findings import Finding
+from gpurig.findings import Finding, Severity
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,10 @@ def data(name: str) -> dict[str, Any]:
 def causes() -> dict[str, Cause]:
     """A cause comes before those that it leads to."""
     return {code: Cause(**row) for code, row in data("causes").items()}
+
+
+def cause_finding(
+    code: str, problem: str, remedy: str | None = None, severity: Severity = "error"
+) -> Finding:
+    """Return a finding for a known cause, with the cause's general remedy unless one is given."""
+    return Finding(code, severity, problem, remedy or causes()[code].remedy)

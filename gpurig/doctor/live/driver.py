@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
+from gpurig.doctor.causes import cause_finding
 from gpurig.doctor.commands import misfits
 from gpurig.doctor.drivers import driver_command
 from gpurig.doctor.live.survey import Loaded, Machine
-from gpurig.doctor.live.wording import seen
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding
 from gpurig.findings.messages import listed
@@ -23,7 +23,9 @@ def driver_findings(machine: Machine, cuda: Loaded, why_no_gpu: str | None) -> l
     library = cuda.facts.get("libcuda") or machine.get("libcuda") or ""
     findings = []
     if "/stubs/" in library or cuda.facts.get("cu_init") == _STUB_STATUS:
-        findings.append(seen("stub-library-loaded", f"libcuda.so.1 loads the stub {library}."))
+        findings.append(
+            cause_finding("stub-library-loaded", f"libcuda.so.1 loads the stub {library}.")
+        )
     if not driver_works(machine, cuda):
         findings += _hardware(machine) or _module(machine) or _access(machine, library, why_no_gpu)
         findings = findings or _unexplained(machine, cuda)
@@ -39,12 +41,18 @@ def driver_works(machine: Machine, cuda: Loaded) -> bool:
 
 def _hardware(machine: Machine) -> list[Finding]:
     if not machine.gpus and not machine.get("wsl"):
-        return [seen("no-gpu", "The PCI bus has no NVIDIA GPU.")]
+        return [cause_finding("no-gpu", "The PCI bus has no NVIDIA GPU.")]
     if "nouveau" in machine.holders and "nvidia" not in machine.holders:
-        return [seen("nouveau-loaded", f"The nouveau module holds {listed(machine.gpus)}.")]
+        return [
+            cause_finding("nouveau-loaded", f"The nouveau module holds {listed(machine.gpus)}.")
+        ]
     if machine.holders == {"vfio-pci"}:
         remedy = "Use it inside that virtual machine, or take its id out of vfio-pci's options."
-        return [seen("gpu-passed-through", "The GPU is reserved for a virtual machine.", remedy)]
+        return [
+            cause_finding(
+                "gpu-passed-through", "The GPU is reserved for a virtual machine.", remedy
+            )
+        ]
     return []
 
 
@@ -57,7 +65,9 @@ def _module(machine: Machine) -> list[Finding]:
         return _wrong_kind(machine, stack)
     if machine.get("container"):
         remedy = "Run `gpurig doctor` on the host."
-        return [seen("driver-not-loaded", "The host has not loaded NVIDIA's module.", remedy)]
+        return [
+            cause_finding("driver-not-loaded", "The host has not loaded NVIDIA's module.", remedy)
+        ]
     return explained("dmesg", "\n".join(machine.all("kernel_log"))) or _not_loaded(machine, stack)
 
 
@@ -68,53 +78,61 @@ def _wrong_kind(machine: Machine, stack: Stack) -> list[Finding]:
         return []
     command = driver_command(stack, machine.get("distribution"))
     problem = f"The {kind} kernel module is loaded, and cannot drive {listed(refused)}."
-    return [seen("wrong-kernel-module", problem, f"Install {command}, and reboot.")]
+    return [cause_finding("wrong-kernel-module", problem, f"Install {command}, and reboot.")]
 
 
 def _not_loaded(machine: Machine, stack: Stack) -> list[Finding]:
     kernel, files = machine.get("kernel"), machine.all("module_file")
     if any(f"/{kernel}/" in file for file in files):
         problem = "NVIDIA's module is installed, but not loaded."
-        not_loaded = seen(
+        not_loaded = cause_finding(
             "driver-not-loaded", problem, "Run `sudo nvidia-modprobe -u -c 0`, or reboot."
         )
         if machine.get("secure_boot"):
             problem = "Secure Boot is on, and refuses a module that no trusted key has signed."
-            return [seen("secure-boot", problem), not_loaded]
+            return [cause_finding("secure-boot", problem), not_loaded]
         return [not_loaded]
     if not files and not machine.get("dkms_source"):
         command = driver_command(stack, machine.get("distribution"))
         problem = f"No NVIDIA driver is installed for {listed(machine.gpus)}."
-        return [seen("driver-not-loaded", problem, f"Install {command}, and reboot.")]
+        return [cause_finding("driver-not-loaded", problem, f"Install {command}, and reboot.")]
     rebuild = "`sudo dkms autoinstall`" if machine.get("dkms_source") else "the installer again"
     problem = f"NVIDIA's module has not been built for the running kernel, {kernel}."
-    not_built = seen("driver-not-loaded", problem, f"Run {rebuild}, and reboot.")
+    not_built = cause_finding("driver-not-loaded", problem, f"Run {rebuild}, and reboot.")
     if machine.get("headers"):
         return [not_built]
-    return [seen("kernel-headers-missing", f"Kernel {kernel} has no headers."), not_built]
+    return [cause_finding("kernel-headers-missing", f"Kernel {kernel} has no headers."), not_built]
 
 
 def _access(machine: Machine, library: str, why_no_gpu: str | None) -> list[Finding]:
     if why_no_gpu:
-        return explained("Docker", why_no_gpu) or [seen("container-without-gpu", f"{why_no_gpu}.")]
+        return explained("Docker", why_no_gpu) or [
+            cause_finding("container-without-gpu", f"{why_no_gpu}.")
+        ]
     has_device = machine.all("node") or machine.get("wsl")
     if machine.get("container") and not (has_device and library):
         lacking = "the driver's libraries" if has_device else "a GPU device"
-        return [seen("container-without-gpu", f"This container was not given {lacking}.")]
+        return [cause_finding("container-without-gpu", f"This container was not given {lacking}.")]
     version = _library_version(library)
     if version and machine.get("module") and version != machine.driver and "compat" not in library:
         problem = f"The kernel module is {machine.driver}, but {library} is {version}."
-        return [seen("driver-library-mismatch", problem)]
+        return [cause_finding("driver-library-mismatch", problem)]
     if not library:
         stack = Stack(gpus=machine.gpus, driver=machine.driver)
         remedy = f"Install {driver_command(stack, machine.get('distribution'))}."
-        return [seen("cuda-library-missing", "The driver's libcuda.so.1 is missing.", remedy)]
+        return [
+            cause_finding("cuda-library-missing", "The driver's libcuda.so.1 is missing.", remedy)
+        ]
     if machine.all("node") and "usable" not in machine.all("node"):
         remedy = "Join the group that `ls -l /dev/nvidia0` shows: `sudo usermod -aG GROUP $USER`."
-        return [seen("gpu-forbidden", "You may not open /dev/nvidia*.", remedy)]
+        return [cause_finding("gpu-forbidden", "You may not open /dev/nvidia*.", remedy)]
     if _hidden(machine):
         value = machine.get("CUDA_VISIBLE_DEVICES")
-        return [seen("gpu-hidden", f"CUDA_VISIBLE_DEVICES is {value!r}, which names no GPU here.")]
+        return [
+            cause_finding(
+                "gpu-hidden", f"CUDA_VISIBLE_DEVICES is {value!r}, which names no GPU here."
+            )
+        ]
     return []
 
 
@@ -135,9 +153,9 @@ def _library_version(path: str) -> str | None:
 
 def _unexplained(machine: Machine, cuda: Loaded) -> list[Finding]:
     if machine.get("nvidia_smi_started") and not machine.get("finished"):
-        return [seen("gpu-fault", "nvidia-smi hangs.")]
+        return [cause_finding("gpu-fault", "nvidia-smi hangs.")]
     if cuda.stopped and cuda.facts:
-        return [seen("gpu-fault", f"The driver was called, and {cuda.stopped}")]
+        return [cause_finding("gpu-fault", f"The driver was called, and {cuda.stopped}")]
     facts = cuda.facts
     result = facts.get("driver_error") or f"cuInit: {facts.get('cu_init_name')}"
     output = "\n".join([*machine.all("kernel_log"), *machine.all("nvidia_smi"), result])
@@ -145,22 +163,24 @@ def _unexplained(machine: Machine, cuda: Loaded) -> list[Finding]:
     denied = ("no-gpu", "driver-not-loaded", "container-without-gpu")
     found = [it for it in explained("The driver", output) if it.code not in denied]
     detail = result.strip().splitlines()[-1] if facts else " ".join(machine.all("nvidia_smi"))
-    return found or [seen("gpu-fault", f"The driver is loaded, but offers no GPU ({detail}).")]
+    return found or [
+        cause_finding("gpu-fault", f"The driver is loaded, but offers no GPU ({detail}).")
+    ]
 
 
 def _surroundings(machine: Machine) -> Iterator[Finding]:
     """What does not stop the GPU from working here and now."""
     if machine.gpus and machine.get("docker") and not machine.get("container_toolkit"):
         problem = "Docker is installed without NVIDIA's container toolkit, so --gpus will fail."
-        yield seen("container-runtime-missing", problem, severity="warning")
+        yield cause_finding("container-runtime-missing", problem, severity="warning")
     if home := machine.get("missing_cuda_home"):
-        yield seen(
+        yield cause_finding(
             "nvcc-missing", f"CUDA_HOME is {home}, which does not exist.", severity="warning"
         )
     for index, (_, _, used, total) in enumerate(machine.smi_rows):
         if used.isdecimal() and total.isdecimal() and int(used) > _NEARLY_FULL * int(total):
             problem = f"Other programs hold {used} of the {total} MiB of GPU {index}."
-            yield seen("out-of-memory", problem, "`nvidia-smi` lists them.", "warning")
+            yield cause_finding("out-of-memory", problem, "`nvidia-smi` lists them.", "warning")
     compiling = Stack(
         gpus=machine.gpus,
         driver=machine.driver,

@@ -6,9 +6,9 @@ from gpurig.compat.cards import code_in_flags, has_code_for
 from gpurig.compat.nearest import newest_stack
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
+from gpurig.doctor.causes import cause_finding
 from gpurig.doctor.commands import misfits, torch_command
 from gpurig.doctor.live.survey import Loaded, Machine
-from gpurig.doctor.live.wording import seen
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding
 from gpurig.versions import BuildVersion, numbers, series, tagged
@@ -70,7 +70,7 @@ def _by_own_code(stack: Stack, flags: str, by_tables: list[Finding]) -> list[Fin
     if any(it.code.startswith("gpu") for it in by_tables) or has_code_for(card.capability, (), ptx):
         return by_tables
     code = "gpu-too-old" if card.capability < min(sass) else "gpu-too-new"
-    return [*by_tables, seen(code, f"torch has code for {flags}, and none for {card}.")]
+    return [*by_tables, cause_finding(code, f"torch has code for {flags}, and none for {card}.")]
 
 
 def _cpu_only(machine: Machine, version: str) -> Finding:
@@ -81,14 +81,14 @@ def _cpu_only(machine: Machine, version: str) -> Finding:
         if stack and command
         else None
     )
-    return seen("torch-cpu-only", f"torch {version} is a build without CUDA.", remedy)
+    return cause_finding("torch-cpu-only", f"torch {version} is a build without CUDA.", remedy)
 
 
 def _toolkit_findings(machine: Machine, torch: Loaded) -> Iterator[Finding]:
     nvcc, own = read_version("cuda", machine.get("nvcc") or ""), torch.facts["torch_cuda"]
     if nvcc and own and numbers(nvcc)[0] != numbers(series(own))[0]:
         problem = f"nvcc is CUDA {nvcc} and torch is for {own}, so extensions will not build."
-        yield seen("toolkit-torch-mismatch", problem, severity="warning")
+        yield cause_finding("toolkit-torch-mismatch", problem, severity="warning")
 
 
 def tvm_findings(tvm: Loaded, has_driver: bool) -> list[Finding]:
@@ -99,10 +99,10 @@ def tvm_findings(tvm: Loaded, has_driver: bool) -> list[Finding]:
     # Its CUDA runtime loads only where the driver does.
     if has_driver and not facts["tvm_cuda"]:
         problem = f"TVM {facts['tvm']} has no CUDA runtime here, and runs on the CPU only."
-        findings.append(seen("tvm-without-cuda", problem, severity="warning"))
+        findings.append(cause_finding("tvm-without-cuda", problem, severity="warning"))
     if not facts["relay"]:
         findings.append(
-            seen("tvm-relay-missing", f"TVM {facts['tvm']} has no Relay.", severity="note")
+            cause_finding("tvm-relay-missing", f"TVM {facts['tvm']} has no Relay.", severity="note")
         )
     return findings
 
@@ -118,5 +118,5 @@ def _error(doing: str, output: str) -> list[Finding]:
     last_line = output.strip().splitlines()[-1]
     remedy = "Install it again, or compare with an image from `gpurig build-image`."
     return explained(doing, output) or [
-        seen("framework-failed", f"{doing} failed: {last_line}", remedy)
+        cause_finding("framework-failed", f"{doing} failed: {last_line}", remedy)
     ]
