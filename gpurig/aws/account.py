@@ -9,8 +9,8 @@ import boto3
 import botocore.session
 from botocore.config import Config
 
+from gpurig.credentials import redact
 from gpurig.findings import BadInput
-from gpurig.store.http import redact
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from botocore import exceptions as boto
 
+from gpurig.credentials import redact
 from gpurig.findings import BadInput, GpurigError, ToolFailed
-from gpurig.store.http import redact
 
 _EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
 _REJECTED = (

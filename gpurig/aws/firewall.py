@@ -9,9 +9,10 @@ from gpurig.aws.account import Account
 from gpurig.aws.errors import ignoring
 from gpurig.aws.inventory import Launch
 from gpurig.aws.waiting import VISIBLE_SECONDS, attempts, patiently
+from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
 from gpurig.store.cache import scratch
-from gpurig.store.http import FetchError, fetch, redact
+from gpurig.store.http import FetchError, fetch
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2.type_defs import IpPermissionTypeDef, IpRangeTypeDef

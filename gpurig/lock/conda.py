@@ -17,12 +17,12 @@ from rattler.exceptions import (
 )
 from rattler.package_streaming import PackageArchive
 
+from gpurig.credentials import redact
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.lock.metadata import Metadata
 from gpurig.lock.mirrors import conda_channel
 from gpurig.lock.model import DRIVER_STUB, CondaLock, CondaPackage
 from gpurig.store.cache import cache_folder, scratch
-from gpurig.store.http import redact
 from gpurig.store.store import Store
 
 CHANNEL = "conda-forge"

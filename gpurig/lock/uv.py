@@ -15,13 +15,14 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from uv import find_uv_bin
 
+from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
 from gpurig.lock.mirrors import pypi_index
-from gpurig.spec.addresses import expanded, public
+from gpurig.spec.addresses import expanded
 from gpurig.spec.framework_lines import FAMILY, torch_index
 from gpurig.spec.requirements import Index
 from gpurig.store.cache import cache_folder, scratch
-from gpurig.store.http import ca_bundle, redact
+from gpurig.store.http import ca_bundle
 
 IMAGE_GLIBC = 36
 SPEC = "the-spec"
@@ -182,7 +183,7 @@ class Uv:
             )
             if result.returncode == 0:
                 return (folder / output).read_text(encoding="utf-8")
-        raise _failure(public(redact(result.stderr.strip())))
+        raise _failure(redact(result.stderr.strip()))
 
 
 def _failure(message: str) -> Exception:

@@ -4,9 +4,6 @@ import os
 import re
 
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-# An SSH account is no secret, and the address fails without it.
-_CREDENTIALS = re.compile(r"(?<=://)(?<!ssh://)[^/\s]*@")
-_QUERY = re.compile(r"(://[^\s?#]*)\?[^\s#]*")
 _SCP_STYLE = re.compile(r"([\w.-]+@[\w.-]+):(?!//)/?(\S+)")
 _GIT = re.compile(r"(?:https?|ssh|git|file)://[^\s-]\S*")
 
@@ -15,22 +12,13 @@ def is_address(text: str) -> bool:
     return "://" in text
 
 
-def public(text: str) -> str:
-    """Every address in the text without its user, password and query, which can hold a token."""
-    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
-
-
-def has_credentials(address: str) -> bool:
-    return bool(_CREDENTIALS.search(address))
-
-
 def expanded(text: str) -> str:
     """As pip does it: only ${NAME}, and only where that is set."""
     return _VARIABLE.sub(lambda it: os.environ.get(it[1], it[0]), text)
 
 
 def secrets_in(address: str) -> list[str]:
-    """What `public` would miss once the address has been expanded, or is quoted in part."""
+    """What `redact` would miss once the address has been expanded, or is quoted in part."""
     values = [os.environ.get(name, "") for name in _VARIABLE.findall(address)]
     values += re.findall(r"://[^/\s:@]*:([^/\s]*)@", address) + re.findall(r"\?([^\s#]+)", address)
     return [value for value in values if len(value) > 3]

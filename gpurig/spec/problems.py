@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NoReturn
 
+from gpurig.credentials import redact
 from gpurig.findings import BadInput, Finding
-from gpurig.spec.addresses import public
 
 MOST_REPORTED = 100
 _LONGEST_QUOTE = 60
@@ -31,7 +31,7 @@ class Problems:
 
 
 def quoted(text: str) -> str:
-    text = public(text)
+    text = redact(text)
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 

@@ -5,8 +5,9 @@ from datetime import date
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
+from gpurig.credentials import has_credentials
 from gpurig.spec import values
-from gpurig.spec.addresses import git_address, has_credentials, is_address, is_ref
+from gpurig.spec.addresses import git_address, is_address, is_ref
 from gpurig.spec.model import NONE
 from gpurig.spec.problems import quoted
 from gpurig.spec.values import BadValue

@@ -12,8 +12,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from gpurig.credentials import without_credentials
 from gpurig.findings import Finding, Severity
-from gpurig.spec.addresses import git_address, is_address, is_ref, public, split_ref
+from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.values import BadValue
 from gpurig.versions import series
@@ -131,7 +132,7 @@ def _at_address(place: str) -> Line:
         problem = f"gpurig fetches with git and HTTP only, not from {quoted(address)}."
         raise BadValue(problem, "Check it out yourself, and name the folder.")
     return Line(
-        name=canonicalize_name(egg[1]) if egg else _name_of_wheel(public(address)),
+        name=canonicalize_name(egg[1]) if egg else _name_of_wheel(without_credentials(address)),
         extras=egg[2] or "" if egg else "",
         address=address,
         subdirectory=None if subdirectory == "." else subdirectory,

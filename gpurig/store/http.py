@@ -1,7 +1,6 @@
 """Fetches one address into one file, resuming and retrying."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import requests
+
+from gpurig.credentials import redact
 
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
@@ -28,12 +29,6 @@ class _TryAgain(Exception):
     def __init__(self, reason: str, pause: float = 0) -> None:
         super().__init__(reason)
         self.pause = pause
-
-
-def redact(text: str) -> str:
-    """Remove the credentials from every address in the text."""
-    text = re.sub(r"(?<=://)[^/\s]+@", "", text)
-    return re.sub(r"(?<=/t/)[\w-]{16,}", "TOKEN", text)
 
 
 def ca_bundle() -> str | None:

@@ -7,10 +7,11 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
+from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
 from gpurig.progress import Progress
 from gpurig.store.cache import cache_folder, file_lock, mark_used, scratch
-from gpurig.store.http import FetchError, fetch, redact
+from gpurig.store.http import FetchError, fetch
 
 PARALLEL_DOWNLOADS = 6
 _LARGEST_UNPINNED_BYTES = 20 * 10**9

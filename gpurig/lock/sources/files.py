@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gpurig.credentials import without_credentials
 from gpurig.image.entries import Entry, directory, file, from_disk, symlink
 from gpurig.lock.model import SOURCE_FOLDER, json_sha256
 from gpurig.lock.sources.archives import tar_sha256
-from gpurig.spec.addresses import is_address, public
+from gpurig.spec.addresses import is_address
 from gpurig.spec.load import path_in_spec
 from gpurig.spec.locate import lock_path
 from gpurig.spec.project import Project
@@ -32,7 +33,7 @@ def local_inputs(project: Project) -> dict[str, str]:
     if project.spec.requirements:
         # What the lines mean, so that no comment, line end or password counts.
         lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
-        indexes = [(it.kind, public(it.address)) for it in project.requirements.indexes]
+        indexes = [(it.kind(it.address)) for it in project.requirements.indexes]
         remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
         torch = project.torch_spec or project.spec
         inputs["requirements"] = json_sha256(lines, remote, torch.torch, torch.torchvision)
@@ -45,7 +46,7 @@ def _meaning(project: Project, line: Line) -> tuple[object, ...]:
 
 
 def line_origin(project: Project, line: Line) -> str:
-    return origin_of(project, line.path) if line.path else public(line.address or "")
+    return origin_of(project, line.path) if line.path else without_credentials(line.address or "")
 
 
 def origin_of(project: Project, path: Path) -> str:
@@ -96,7 +97,7 @@ def _entries(project: Project, files: Iterable[ProjectFile]) -> Iterator[Entry]:
         if it.source.is_symlink():
             yield symlink(path, from_disk(os.readlink(it.source)))
         else:
-            yield file(path, _without_credentials(project, it.source), _mode(it.source))
+            yield file(path, _content(project, it.source), _mode(it.source))
 
 
 def _mode(path: Path) -> int:
@@ -105,9 +106,9 @@ def _mode(path: Path) -> int:
         return 0o755 if content.read(4).startswith((b"#!", b"\x7fELF")) else 0o644
 
 
-def _without_credentials(project: Project, path: Path) -> Path | bytes:
+def _content(project: Project, path: Path) -> Path | bytes:
     is_list = path in project.requirements.files or _LISTS_PACKAGES.fullmatch(path.name)
     if not is_list or path.stat().st_size > MOST_BYTES:
         return path
     text = "\n".join(typed_lines(path.read_bytes()))
-    return path if public(text) == text else public(text).encode()
+    return path if without_credentials(text) == text else without_credentials(text).encode()

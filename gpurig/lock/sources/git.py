@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gpurig.credentials import redact, without_credentials
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.image.entries import Entry, read_staged
 from gpurig.lock.model import SOURCE_FOLDER, Archive
 from gpurig.lock.sources.archives import store_tar
-from gpurig.spec.addresses import expanded, public, split_ref
+from gpurig.spec.addresses import expanded, split_ref
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 
@@ -34,10 +35,10 @@ def pin_repository(
 ) -> Archive:
     """`address` is git+REPOSITORY@REF. With a `day`, a branch is taken as it stood then."""
     repository, ref = split_ref(address.removeprefix("git+"))
-    origin = public(address)
-    store.progress.say(f"Fetching {origin}")
+    origin = without_credentials(address)
+    store.progress.say(f"Fetching {redact(origin)}")
     with scratch() as folder:
-        clone = _Clone(folder, origin)
+        clone = _Clone(folder, redact(origin))
         clone.git("init", "--quiet")
         clone.git("remote", "add", "--", "origin", expanded(repository))
         commit = clone.fetched(commit or ref or "HEAD", day)
@@ -45,7 +46,9 @@ def pin_repository(
         # A repository on this machine may have its submodules there too. No other may.
         local = ["-c", "protocol.file.allow=always"] if repository.startswith("file:") else []
         clone.git(*local, "submodule", "--quiet", "update", "--init", "--recursive")
-        own_name = public(repository).rstrip("/").rpartition("/")[2].removesuffix(".git")
+        own_name = (
+            without_credentials(repository).rstrip("/").rpartition("/")[2].removesuffix(".git")
+        )
         pin = store_tar(_entries(folder), name or own_name, origin, store)
     return pin.model_copy(update={"commit": commit, "version": commit[:12]})
 
@@ -87,7 +90,7 @@ class _Clone:
         settings = [word for pair in _SETTINGS.items() for word in ("-c", "=".join(pair))]
         done = run_git(self._folder, *settings, *arguments)
         if done.returncode != 0:
-            problem = f"git could not fetch {self._origin}:\n{public(done.stderr.strip()[-1500:])}"
+            problem = f"git could not fetch {self._origin}:\n{redact(done.stderr.strip())[-1500:]}"
             remedy = "Check the address, the network and git's credentials."
             raise ToolFailed.of("download-failed", problem, remedy)
         return done.stdout.strip()

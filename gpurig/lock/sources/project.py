@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from urllib.parse import unquote
 
+from gpurig.credentials import redact, without_credentials
 from gpurig.findings import GpurigError, ToolFailed
 from gpurig.lock.model import Archive, Base, Lock
 from gpurig.lock.pypi import index_addresses, require_hash
@@ -14,7 +15,7 @@ from gpurig.lock.sources.archives import archive_pin, safe_name, store_file, sto
 from gpurig.lock.sources.base_image import pin_base
 from gpurig.lock.sources.git import pin_repository
 from gpurig.lock.uv import Uv
-from gpurig.spec.addresses import expanded, is_address, public, secrets_in
+from gpurig.spec.addresses import expanded, is_address, secrets_in
 from gpurig.spec.load import path_in_spec
 from gpurig.spec.model import Spec, Step
 from gpurig.spec.project import Project
@@ -104,10 +105,16 @@ class ProjectSources:
         self, address: str, name: str | None, sha256: str | None, earlier: Sequence[Archive]
     ) -> Archive:
         """What comes from elsewhere keeps its pin, so that a branch moves only on --upgrade."""
-        kept = (it for it in earlier if it.origin == public(address) and is_address(address))
+        kept = (
+            it
+            for it in earlier
+            if it.origin == without_credentials(address) and is_address(address)
+        )
         if old := next((it for it in kept if sha256 in (None, it.sha256)), None):
             self._restore(old)
-            pin = archive_pin(old.name, old.file, old.size, old.sha256, public(address))
+            pin = archive_pin(
+                old.name, old.file, old.size, old.sha256, without_credentials(address)
+            )
             version = (old.commit or old.sha256)[:12]
             return pin.model_copy(update={"commit": old.commit, "version": version})
         return self._fetch(address, name, sha256, None)
@@ -118,9 +125,11 @@ class ProjectSources:
         if address.startswith("git+"):
             return pin_repository(address, name, self.project.spec.as_of, self.store, commit)
         if is_address(address):
-            file = safe_name(unquote(public(address).partition("#")[0].rpartition("/")[2]))
+            file = safe_name(
+                unquote(without_credentials(address).partition("#")[0].rpartition("/")[2])
+            )
             sha256, size = self.store.adopt(file, expanded(address), sha256)
-            return archive_pin(name or file, file, size, sha256, public(address))
+            return archive_pin(name or file, file, size, sha256, without_credentials(address))
         path = files.local_sources(self.project)[address]
         if not path.is_dir():
             return store_file(path, name or path.name, address, self.store)
@@ -140,11 +149,11 @@ class ProjectSources:
         else:
             typed = [it.address for it in self.requirements.lines]
             typed += [it.archive for it in self.project.spec.steps]
-            address = next((it for it in typed if it and public(it) == pin.origin), pin.origin)
+            address = next(
+                (it for it in typed if it and without_credentials(it) == pin.origin), pin.origin
+            )
             now = self._fetch(str(address), pin.name, pin.sha256, pin.commit)
         if now is None or now.sha256 != pin.sha256:
-            problem = (
-                f"{pin.origin} no longer gives what the lock pins as {pin.name} {pin.version}."
-            )
+            problem = f"{redact(str(pin.origin))} no longer gives what the lock pins as {pin.name} {pin.version}."
             remedy = "Bring that back, or accept the change with `gpurig lock --upgrade`."
             raise ToolFailed.of("source-changed", problem, remedy)
