@@ -9,6 +9,10 @@ from invoke import Collection, Context, Exit, task
 
 from gpurig.cli.program import TASKS
 
+SLOW_AREAS = sorted(
+    path.name for path in Path(__file__).parent.glob("tests/slow/[a-z]*") if path.is_dir()
+)
+
 
 def _run(context: Context, program: str, *arguments: str) -> None:
     command = [str(Path(sys.executable).with_name(program)), *arguments]
@@ -24,15 +28,28 @@ def _run(context: Context, program: str, *arguments: str) -> None:
 
 @task(
     auto_shortflags=False,
+    optional=["slow"],
     help={
-        "slow": "Run the slow tier instead: real builds from nothing.",
+        "quick": "Run only the tests that need no network, Docker engine or root.",
+        "slow": f"Run one area's real builds instead: {', '.join(SLOW_AREAS)}. "
+        "Without an area, run them all.",
         "require_gpu": "Fail the tests that need a GPU, where they would be skipped.",
     },
 )
-def test(context: Context, slow: bool = False, require_gpu: bool = False) -> None:
-    """Run the tests. They build and verify the default image."""
-    chosen = ["tests/slow"] if slow else ["--numprocesses=2", "--dist=loadgroup"]
-    _run(context, "pytest", *chosen, *["--require-gpu"] * require_gpu)
+def test(
+    context: Context, quick: bool = False, slow: str | bool | None = None, require_gpu: bool = False
+) -> None:
+    """Run the unit and integration tests. They build and verify the default image."""
+    if quick and slow is not None:
+        raise Exit("error: --quick and --slow are different tiers. Choose one.", code=2)
+    if isinstance(slow, str) and slow not in SLOW_AREAS:
+        raise Exit(f"error: no slow area {slow!r}. The areas: {', '.join(SLOW_AREAS)}.", code=2)
+    if slow:
+        chosen = ["tests/slow" if slow is True else f"tests/slow/{slow}", "--durations=10"]
+    else:
+        chosen = ["tests/unit", "--quick"] if quick else []
+    in_two_processes = ["--numprocesses=2", "--dist=loadgroup"]
+    _run(context, "pytest", *chosen, *in_two_processes, *["--require-gpu"] * require_gpu)
 
 
 @task

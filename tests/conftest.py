@@ -7,7 +7,9 @@ from docker.errors import ImageNotFound
 from hypothesis import settings
 
 from gpurig.image.engine import Engine, EngineUnavailable
+from tests.support import tools
 from tests.support.driver_double import build_double
+from tests.support.running import NO_ENGINE
 from tests.support.server import serve
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -21,14 +23,30 @@ os.environ |= {
 }
 
 
+# Tests that share one of these costly fixtures run in one process, so that it is made once. The
+# other tests go to whichever process is free.
+_SHARED_FIXTURES = ("default_build", "tiny_mirrors", "registry")
+
+
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the gpu tests that skip")
+    parser.addoption("--quick", action="store_true", help="use no network and no engine")
 
 
-def pytest_itemcollected(item):
-    """With two processes, each builds the costly fixtures of its own half only."""
-    half = "default-image" if "default_build" in item.fixturenames else "rest"
-    item.add_marker(pytest.mark.xdist_group(half))
+def pytest_configure(config):
+    if config.getoption("quick"):
+        os.environ |= NO_ENGINE
+        tools.may_download = False
+
+
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        items[:] = [item for item in items if "engine" not in item.fixturenames]
+    for item in items:
+        shared = next((name for name in _SHARED_FIXTURES if name in item.fixturenames), None)
+        if shared and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(shared))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,12 +12,15 @@ import pytest
 from gpurig import shipped
 from gpurig.lock.file import read_lock
 from gpurig.spec.locate import lock_path
+from tests.support.forking import run_forked
 
 CHECKOUT = Path(__file__).parents[2]
 GPURIG = [str(Path(sys.executable).with_name("gpurig"))]
 INVOKE = [str(Path(sys.executable).with_name("invoke"))]
 NO_ENGINE = {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
 STRANGER = 4321
+# The variables that an interpreter reads only as it starts.
+_READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_PRELOAD", "TZ")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="the chroot sandbox needs root")
 
@@ -41,17 +44,18 @@ class Ran:
         return self
 
 
-def gpurig(*arguments, program=GPURIG, env=None, input="", **options):
-    done = subprocess.run(
-        [*program, *map(str, arguments)],
-        env=os.environ | (env or {}),
-        input=input,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        timeout=3000,
-        **options,
-    )
+def gpurig(*arguments, program=None, env=None, input="", cwd=None, **options):
+    """Run gpurig, or another `program`, with `env` added to this process's variables.
+
+    A new interpreter starts only if the call asks for something that a fork would not show.
+    """
+    arguments, env = list(map(str, arguments)), env or {}
+    common = {"env": os.environ | env, "input": input, "cwd": cwd, "timeout": 3000}
+    if program or options or any(name.startswith(_READ_AT_START) for name in env):
+        as_text = {"capture_output": True, "encoding": "utf-8", "errors": "replace"}
+        done = subprocess.run([*(program or GPURIG), *arguments], **common, **as_text, **options)
+    else:
+        done = run_forked(arguments, **common)
     assert "Traceback" not in done.stderr, done.stderr
     return Ran(done.returncode, done.stdout, done.stderr)
 

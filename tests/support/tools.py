@@ -5,6 +5,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import pytest
 import rattler
 
 from gpurig.lock.mirrors import conda_channel
@@ -22,6 +23,8 @@ PACKAGES = [
 ]
 # Read now, before a test points gpurig at a stand-in.
 CHANNEL = conda_channel("conda-forge")
+# False in the quick tier, which uses no network.
+may_download = True
 
 
 def tools_prefix():
@@ -35,6 +38,8 @@ def oldest_python():
 
 @cache
 def installed(name, *packages):
+    if not may_download:
+        pytest.skip("needs a program from conda-forge, so it runs in `invoke test`")
     marker = TOOLS / f"{name}.installed"
     TOOLS.mkdir(exist_ok=True)
     with file_lock(TOOLS / "installing.lock"):  # The tests run in two processes.

@@ -1,4 +1,9 @@
+"""The workflows and shell scripts, checked by linters from conda-forge."""
+
+import re
 import subprocess
+
+import yaml
 
 from tests.support.running import CHECKOUT
 from tests.support.tools import tool
@@ -20,3 +25,11 @@ def test_scripts_pass_shellcheck():
     assert_clean(tool("shellcheck"), "bootstrap", ".ci/run", "dotfiles/bashrc")
     assert_clean(tool("shellcheck"), "--shell=sh", *CHECKOUT.glob("gpurig/**/*.sh"))
     assert_clean(tool("shellcheck"), "--shell=sh", *CHECKOUT.glob("ansible/**/*.sh"))
+
+
+def test_examples_of_the_ci_page(tmp_path):
+    page = (CHECKOUT / "docs/ci.md").read_text()
+    github, gitlab = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "a.yml").write_text(github)
+    assert_clean(tool("actionlint"), "-shellcheck", tool("shellcheck"), tmp_path / "a.yml")
+    assert yaml.safe_load(gitlab)["environment"]["script"]

@@ -13,17 +13,10 @@ import pytest
 
 from gpurig.image.archive import checked_archive
 from gpurig.lock.file import read_lock
-from tests.integration.conftest import (  # noqa: F401
-    locked_tiny_project,
-    tiny_env,
-    tiny_mirrors,
-    tiny_project,
-)
 from tests.support.engine_proxy import failing_engine
 from tests.support.faults import Builds, flip_a_byte
 from tests.support.running import gpurig, needs_root
 
-# ruff: noqa: F811
 CHROOT = ("--sandbox", "chroot", "--output", "image.tar")
 SANDBOXES = pytest.mark.parametrize(
     "flags",
