@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from gpurig.aws.account import Account
-from gpurig.aws.errors import ignoring
+from gpurig.aws.client import Account, ignoring
 from gpurig.findings import BadInput, ToolFailed
 
 if TYPE_CHECKING:

@@ -47,7 +47,7 @@ def named_type(typed: str) -> InstanceType:
     )
 
 
-def suited(types: Sequence[InstanceType], gpus: Sequence[str]) -> list[InstanceType]:
+def suitable_types(types: Sequence[InstanceType], gpus: Sequence[str]) -> list[InstanceType]:
     """Those with one of these cards, and then those whose card runs the same code."""
     capabilities = {capability(name) for name in gpus if card(name)}
     same_card = [it for it in types if not gpus or it.card in gpus]

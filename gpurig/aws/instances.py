@@ -8,15 +8,21 @@ from typing import TYPE_CHECKING, Any, cast
 from botocore.exceptions import ClientError
 
 from gpurig.aws import inventory
-from gpurig.aws.account import NO_CAPACITY, Account
-from gpurig.aws.errors import code_of, ignoring, message_of
+from gpurig.aws.client import (
+    NO_CAPACITY,
+    Account,
+    attempts,
+    code_of,
+    ignoring,
+    message_of,
+    retry_on,
+)
 from gpurig.aws.images import Ami
 from gpurig.aws.instance_types import InstanceType
 from gpurig.aws.inventory import ENDING, Instance, Launch, instance_from
-from gpurig.aws.local import Attempt
 from gpurig.aws.network import Subnet
+from gpurig.aws.state import Attempt
 from gpurig.aws.stop_timer import arming_script
-from gpurig.aws.waiting import attempts, patiently
 from gpurig.findings import ToolFailed
 from gpurig.progress import Progress
 
@@ -74,7 +80,7 @@ def run_instance(
         attempt.note(subnet.id)
         run = partial(account.ec2.run_instances, **_request(launch, order, subnet))
         try:
-            return instance_from(patiently(run, *_PARTS_NOT_VISIBLE)["Instances"][0])
+            return instance_from(retry_on(run, *_PARTS_NOT_VISIBLE)["Instances"][0])
         except ClientError as error:
             if _launched_nothing(error):
                 attempt.settle()

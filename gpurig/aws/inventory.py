@@ -1,13 +1,14 @@
 """The tags that mark what gpurig made, and finding it again by them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from gpurig.aws.account import Account
+from gpurig.aws.client import Account, connect, enabled_regions, translate_errors
 from gpurig.aws.request import read_hours
-from gpurig.findings import BadInput
+from gpurig.aws.state import regions_in_use
+from gpurig.findings import BadInput, Finding, GpurigError, ToolFailed
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2.literals import ResourceTypeType
@@ -23,6 +24,8 @@ LAUNCH, NAME, OWNER = "gpurig:launch", "gpurig:name", "gpurig:owner"
 HOURS, DISK, USER = "gpurig:hours", "gpurig:disk-gib", "gpurig:user"
 SYSTEM, AMI_NAME = "gpurig:system", "gpurig:ami-name"
 ENDING = ("shutting-down", "terminated")
+
+EVERY_REGION = "all"
 
 
 @dataclass(frozen=True)
@@ -155,3 +158,74 @@ def _tagged(launch_id: str | None) -> list["FilterTypeDef"]:
     if launch_id:
         return [{"Name": f"tag:{LAUNCH}", "Values": [launch_id]}]
     return [{"Name": "tag-key", "Values": [LAUNCH]}]
+
+
+@dataclass(frozen=True)
+class Found:
+    account: Account
+    launch: Launch
+
+    @property
+    def is_callers(self) -> bool:
+        return self.launch.owner == self.account.owner
+
+    def goes_by(self, name: str) -> bool:
+        """A name is only ever the caller's own. A colleague's instance takes its ID."""
+        if any(name == it.id for it in self.launch.instances):
+            return True
+        return self.is_callers and name in (self.launch.name, self.launch.alias)
+
+
+@dataclass
+class Survey:
+    regions: list[str] = field(default_factory=list)
+    found: list[Found] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def survey(region: str | None, profile: str | None) -> Survey:
+    seen = Survey()
+    with translate_errors():
+        if region != EVERY_REGION:
+            _look(seen, connect(region, profile))
+        else:
+            _look_everywhere(seen, profile)
+    if elsewhere := [it for it in regions_in_use() if it not in seen.regions]:
+        problem = f"This machine also holds the keys of launches in {', '.join(elsewhere)}."
+        seen.findings.append(Finding("aws-elsewhere", "note", problem, "Give --region all."))
+    return seen
+
+
+def _look_everywhere(seen: Survey, profile: str | None) -> None:
+    """Organisations often forbid most regions, which must not hide the others."""
+    for region in enabled_regions(profile):
+        try:
+            with translate_errors():
+                _look(seen, connect(region, profile))
+        except GpurigError as error:
+            [failure] = error.findings
+            problem = f"{region} was not searched. {failure.problem}"
+            seen.findings.append(Finding(failure.code, "warning", problem, failure.remedy))
+    if not seen.regions:
+        raise ToolFailed(*(replace(it, severity="error") for it in seen.findings[:1]))
+
+
+def _look(seen: Survey, account: Account) -> None:
+    seen.found += [Found(account, launch) for launch in launches(account)]
+    for disk in stray_disks(account):
+        problem = f"{disk} has gpurig's tags and no instance, and is billed. Someone kept it."
+        command = f"aws ec2 delete-volume --region {account.region} --volume-id {disk}"
+        remedy = f"If its data can go, run `{command}`."
+        seen.findings.append(Finding("aws-stray-disk", "warning", problem, remedy))
+    seen.regions.append(account.region)
+
+
+def select_launches(seen: Survey, names: Sequence[str], everyone: bool) -> list[Found]:
+    """Without names, all that is the caller's."""
+    if unknown := [name for name in names if not any(it.goes_by(name) for it in seen.found)]:
+        problem = f"You have nothing named {unknown[0][:100]!r} in {', '.join(seen.regions)}."
+        remedy = "See `gpurig aws-list --region all`. Name someone else's instance by its ID."
+        raise BadInput.of("aws-not-found", problem, remedy)
+    if names:
+        return [it for it in seen.found if any(map(it.goes_by, names))]
+    return [it for it in seen.found if everyone or it.is_callers]

@@ -6,23 +6,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpurig.aws import firewall, instances, keys, removal, stop_timer
-from gpurig.aws.account import Account
-from gpurig.aws.errors import translated
+from gpurig.aws import instances, network, removal, ssh, stop_timer
+from gpurig.aws.client import Account, translate_errors
 from gpurig.aws.images import disk_gib
 from gpurig.aws.inventory import ENDING, Instance, Launch
-from gpurig.aws.local import Attempt, claimed, launch_folder
-from gpurig.aws.login import Login, pin_host_keys, wait_for_ssh
 from gpurig.aws.plan import (
     NewInstance,
     Plan,
     SameInstance,
-    ending_in_words,
+    describe_time_limit,
+    launches_named,
     make_plan,
-    namesakes,
     size_warnings,
 )
 from gpurig.aws.request import Request
+from gpurig.aws.ssh import Login, pin_host_keys, wait_for_ssh
+from gpurig.aws.state import Attempt, launch_folder, lock_name
 from gpurig.findings import BadInput, Faulty, Finding, GpurigError, Severity, ToolFailed
 from gpurig.host import provision
 from gpurig.progress import Progress
@@ -38,7 +37,7 @@ class Interrupted(GpurigError):
 
 
 @dataclass(frozen=True)
-class Handover:
+class ReadyInstance:
     launch: Launch
     login: Login
     host: provision.HostResult
@@ -52,9 +51,11 @@ class _Job:
     progress: Progress
 
 
-def bring_up(project: Project, request: Request, account: Account, progress: Progress) -> Handover:
+def bring_up(
+    project: Project, request: Request, account: Account, progress: Progress
+) -> ReadyInstance:
     job = _Job(project, request, account, progress)
-    with claimed(account, request.name) as attempt:
+    with lock_name(account, request.name) as attempt:
         plan = make_plan(project, request, account)
         if isinstance(plan, SameInstance):
             attempt.settle()
@@ -62,14 +63,14 @@ def bring_up(project: Project, request: Request, account: Account, progress: Pro
         return _launch(job, plan, attempt)
 
 
-def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> Handover:
+def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> ReadyInstance:
     account, request, progress = job.account, job.request, job.progress
     for warning in size_warnings(plan, request):
         progress.say(warning)
     rules = {} if request.security_group else _ssh_rules(job)
     prepared = provision.prepare(job.project, progress)
     disk = disk_gib(plan.ami, prepared.unpacked_bytes, prepared.packed_bytes, request.disk_gib)
-    for ended in namesakes(account, request.name):  # Its alias for ssh would hide the new one.
+    for ended in launches_named(account, request.name):  # Its alias for ssh would hide the new one.
         (launch_folder(account.region, ended.id) / "config").unlink(missing_ok=True)
     launch = Launch(attempt.launch_id, request.name, account.owner)
 
@@ -81,10 +82,10 @@ def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> Handover:
     with _on_failure(afterwards):
         key = _key(request, _folder(account, launch))
         if not request.key_name:
-            launch.key_pairs.append(keys.import_pair(account, launch, key))
+            launch.key_pairs.append(ssh.import_key_pair(account, launch, key))
         if not request.security_group:
-            launch.groups.append(firewall.make_group(account, launch, plan.subnets[0].vpc))
-            firewall.open_ssh(account, launch.groups[0], rules)
+            launch.groups.append(network.make_group(account, launch, plan.subnets[0].vpc))
+            network.open_ssh(account, launch.groups[0], rules)
         order = instances.Order(
             type=plan.type,
             ami=plan.ami,
@@ -99,7 +100,7 @@ def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> Handover:
         )
         progress.say(
             f"Launching {plan.type} in {account.region}, with {disk} GiB of disk, "
-            f"from {plan.ami.name} ({plan.ami.id})\n{ending_in_words(plan.hours, plan.spot)}"
+            f"from {plan.ami.name} ({plan.ami.id})\n{describe_time_limit(plan.hours, plan.spot)}"
         )
         new = instances.run_instance(account, launch, order, attempt, progress)
         launch.instances.append(new)
@@ -109,7 +110,7 @@ def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> Handover:
         return _set_up(job, plan, launch, key)
 
 
-def _resume(job: _Job, plan: SameInstance) -> Handover:
+def _resume(job: _Job, plan: SameInstance) -> ReadyInstance:
     """Never removes the instance, which may hold the user's work by now."""
     account, launch, instance_id = job.account, plan.launch, plan.instance.id
     job.progress.say(f"{launch.name} exists as {instance_id}, so nothing is launched")
@@ -120,10 +121,10 @@ def _resume(job: _Job, plan: SameInstance) -> Handover:
     with _on_failure(afterwards):
         provision.prepare(job.project, job.progress)
         for group in launch.groups:
-            chosen_before = firewall.GIVEN in firewall.ssh_rules(account, group).values()
+            chosen_before = network.GIVEN in network.ssh_rules(account, group).values()
             if job.request.ssh_from or not chosen_before:
-                firewall.open_ssh(account, group, _ssh_rules(job))
-        job.progress.say(ending_in_words(plan.hours, plan.spot))
+                network.open_ssh(account, group, _ssh_rules(job))
+        job.progress.say(describe_time_limit(plan.hours, plan.spot))
         # Building the layers may have outlasted its hours.
         current = instances.describe(account, instance_id) or plan.instance
         if current.state in _STOPPED:
@@ -135,8 +136,8 @@ def _resume(job: _Job, plan: SameInstance) -> Handover:
 
 
 def _ssh_rules(job: _Job) -> dict[str, str]:
-    given = dict.fromkeys(job.request.ssh_from, firewall.GIVEN)
-    rules = given or {firewall.own_address(): firewall.LOOKED_UP}
+    given = dict.fromkeys(job.request.ssh_from, network.GIVEN)
+    rules = given or {network.public_address(): network.LOOKED_UP}
     job.progress.say(f"SSH will be open to {', '.join(rules)}")
     return rules
 
@@ -151,13 +152,13 @@ def _key(request: Request, folder: Path) -> Path:
     """The user's own is not copied: a link remembers where it is."""
     key = folder / "key"
     if request.key is None:
-        keys.make_key(key)
+        ssh.make_key(key)
     elif not key.exists():
         key.symlink_to(request.key)
     return request.key or key.resolve()
 
 
-def _set_up(job: _Job, plan: Plan, launch: Launch, key: Path) -> Handover:
+def _set_up(job: _Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
     account, progress, [instance] = job.account, job.progress, launch.instances
     folder = _folder(account, launch)
     login = Login(plan.user, instance, key, folder / "known_hosts")
@@ -187,14 +188,14 @@ def _set_up(job: _Job, plan: Plan, launch: Launch, key: Path) -> Handover:
     if not host.ok:
         kinds = {kind.exit_status: kind for kind in (Faulty, BadInput, ToolFailed)}
         raise kinds.get(host.exit_status, ToolFailed)(*host.findings)
-    return Handover(launch, login, host)
+    return ReadyInstance(launch, login, host)
 
 
 @contextmanager
 def _on_failure(afterwards: Callable[[], list[Finding]]) -> Iterator[None]:
     """Whatever the failure, it is reported with the findings on what became of the instance."""
     try:
-        with translated():
+        with translate_errors():
             yield
     except GpurigError as error:
         error.findings += tuple(afterwards())
@@ -216,8 +217,8 @@ def _removed(job: _Job, launch: Launch, attempt: Attempt) -> list[Finding]:
     try:
         with suppress(OSError):  # The terminal may be gone.
             job.progress.say("Removing what was made")
-        with translated():
-            gone = removal.undo(job.account, launch, unanswered)
+        with translate_errors():
+            gone = removal.roll_back(job.account, launch, unanswered)
     except (GpurigError, KeyboardInterrupt, OSError) as error:
         reason = str(error) or "Interrupted."
         return [
@@ -244,13 +245,13 @@ def _left(
     for instance in launch.instances:
         problem += f" {_billing(instance)}"
         if (config := launch_folder(account.region, launch.id) / "config").exists():
-            ssh = shlex.join(["ssh", "-F", str(config), launch.alias])
-            remedy += f" Log in with `{ssh}`."
+            command = shlex.join(["ssh", "-F", str(config), launch.alias])
+            remedy += f" Log in with `{command}`."
     return Finding("aws-left-behind", severity, problem, remedy)
 
 
 def _billing(instance: Instance) -> str:
     if instance.state in _STOPPED:
         return "The instance is stopped, and its disk is billed."
-    ending = ending_in_words(instance.hours or 0, instance.spot)
+    ending = describe_time_limit(instance.hours or 0, instance.spot)
     return f"The instance is billed while it runs. {ending}"

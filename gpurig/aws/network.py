@@ -1,13 +1,27 @@
 """Where an instance can go: the zones that offer its type, and their subnets."""
 
+import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from ipaddress import IPv4Address
+from typing import TYPE_CHECKING
 
-from gpurig.aws.account import Account
-from gpurig.aws.errors import ignoring
+from gpurig.aws.client import VISIBLE_SECONDS, Account, attempts, ignoring, retry_on
 from gpurig.aws.instance_types import instance_types
-from gpurig.findings import BadInput
+from gpurig.aws.inventory import Launch
+from gpurig.credentials import redact
+from gpurig.findings import BadInput, ToolFailed
+from gpurig.store.cache import scratch
+from gpurig.store.http import FetchError, fetch
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2.type_defs import IpPermissionTypeDef, IpRangeTypeDef
+
+# A rule's description says why it is there. Rules with any other are the user's.
+LOOKED_UP, GIVEN = "gpurig: address of the caller", "gpurig: given with --ssh-from"
+_ADDRESS_SERVICE = "https://checkip.amazonaws.com"
+_SSH_PORT = 22
 
 
 @dataclass(frozen=True, order=True)
@@ -61,3 +75,77 @@ def require_group(account: Account, group_id: str, vpcs: Collection[str]) -> Non
     if (vpc := groups[0].get("VpcId")) not in vpcs:
         problem = f"{group_id} belongs to {vpc}, and the subnet to {', '.join(vpcs)}."
         raise BadInput.of("aws-network", problem, f"Give a --subnet of {vpc}.")
+
+
+def public_address() -> str:
+    """As the internet sees it, and as a range."""
+    url = os.environ.get("GPURIG_ADDRESS_URL") or _ADDRESS_SERVICE
+    with scratch() as folder:
+        try:
+            fetch(url, folder / "address", most_bytes=100)
+            return f"{IPv4Address((folder / 'address').read_text().strip())}/32"
+        except (FetchError, ValueError) as error:
+            reason = error if isinstance(error, FetchError) else "it gave no IPv4 address"
+            problem = f"Could not learn this machine's address from {redact(url)}: {reason}."
+            remedy = "Give it with --ssh-from."
+            raise ToolFailed.of("own-address-unknown", problem, remedy) from None
+
+
+def make_group(account: Account, launch: Launch, vpc: str) -> str:
+    with ignoring("InvalidGroup.Duplicate"):  # An earlier attempt got through.
+        account.ec2.create_security_group(
+            GroupName=launch.label,
+            Description="SSH to an instance of gpurig",
+            VpcId=vpc,
+            TagSpecifications=launch.tagging("security-group"),
+        )
+    for _ in attempts(VISIBLE_SECONDS):
+        reply = account.ec2.describe_security_groups(
+            Filters=[
+                {"Name": "group-name", "Values": [launch.label]},
+                {"Name": "vpc-id", "Values": [vpc]},
+            ]
+        )
+        if reply["SecurityGroups"]:
+            return reply["SecurityGroups"][0]["GroupId"]
+    problem = f"AWS made the security group {launch.label}, but does not show it."
+    raise ToolFailed.of("aws-failed", problem, "Run the command again.")
+
+
+def ssh_rules(account: Account, group: str) -> dict[str, str]:
+    """Each range that SSH is open to, with its rule's description."""
+    reply = retry_on(
+        lambda: account.ec2.describe_security_groups(GroupIds=[group]), "InvalidGroup.NotFound"
+    )
+    return {
+        it["CidrIp"]: it.get("Description", "")
+        for rule in reply["SecurityGroups"][0].get("IpPermissions", [])
+        if (rule["IpProtocol"], rule.get("FromPort"), rule.get("ToPort"))
+        == ("tcp", _SSH_PORT, _SSH_PORT)
+        for it in rule.get("IpRanges", [])
+    }
+
+
+def open_ssh(account: Account, group: str, wanted: Mapping[str, str]) -> None:
+    """These rules take the place of gpurig's earlier ones."""
+    ec2, present = account.ec2, ssh_rules(account, group)
+    stale = [
+        it for it, why in present.items() if why in (LOOKED_UP, GIVEN) and wanted.get(it) != why
+    ]
+    if stale:
+        with ignoring("InvalidPermission.NotFound"):
+            rules = _rules({"CidrIp": it, "Description": present[it]} for it in stale)
+            ec2.revoke_security_group_ingress(GroupId=group, IpPermissions=rules)
+    if missing := [it for it in wanted if it in stale or it not in present]:
+        rules = _rules({"CidrIp": it, "Description": wanted[it]} for it in missing)
+        with ignoring("InvalidPermission.Duplicate"):
+            retry_on(
+                lambda: ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=rules),
+                "InvalidGroup.NotFound",
+            )
+
+
+def _rules(ranges: Iterable["IpRangeTypeDef"]) -> list["IpPermissionTypeDef"]:
+    return [
+        {"IpProtocol": "tcp", "FromPort": _SSH_PORT, "ToPort": _SSH_PORT, "IpRanges": list(ranges)}
+    ]

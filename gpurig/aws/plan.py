@@ -6,20 +6,20 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
-from gpurig.aws import images, inventory, keys, network
-from gpurig.aws.account import Account
+from gpurig.aws import images, inventory, network, ssh
+from gpurig.aws.client import Account
 from gpurig.aws.images import DEFAULT_SYSTEM, SYSTEMS, Ami
 from gpurig.aws.instance_types import (
     InstanceType,
     instance_types,
     named_type,
     nearest_first,
-    suited,
+    suitable_types,
 )
 from gpurig.aws.inventory import ENDING, Instance, Launch
-from gpurig.aws.local import launch_folder
 from gpurig.aws.network import Subnet
 from gpurig.aws.request import DEFAULT_HOURS, Request
+from gpurig.aws.state import launch_folder
 from gpurig.findings import BadInput, Faulty
 from gpurig.host.provision import refusal
 from gpurig.spec.project import Project
@@ -57,9 +57,9 @@ Plan = NewInstance | SameInstance
 
 def check_offline(project: Project, request: Request) -> None:
     """What can be refused before AWS is asked."""
-    keys.require_openssh()
+    ssh.require_openssh()
     if request.key:
-        keys.public_half(request.key)
+        ssh.public_key(request.key)
     if request.type:
         # Which system a pinned AMI or an existing instance has is not known yet.
         systems = [request.system] if request.system else list(SYSTEMS)
@@ -68,14 +68,14 @@ def check_offline(project: Project, request: Request) -> None:
 
 
 def make_plan(project: Project, request: Request, account: Account) -> Plan:
-    for launch in namesakes(account, request.name):
+    for launch in launches_named(account, request.name):
         for instance in launch.instances:
             if instance.state not in ENDING:
                 return _same_instance(project, request, account, launch, instance)
     return _new_instance(project, request, account)
 
 
-def namesakes(account: Account, name: str) -> list[Launch]:
+def launches_named(account: Account, name: str) -> list[Launch]:
     return [
         it for it in inventory.launches(account) if (it.name, it.owner) == (name, account.owner)
     ]
@@ -98,7 +98,7 @@ def _new_instance(project: Project, request: Request, account: Account) -> NewIn
     if request.security_group:
         network.require_group(account, request.security_group, {it.vpc for it in subnets})
     if request.key_name and request.key:
-        keys.require_pair(account, request.key_name, request.key)
+        ssh.require_key_pair(account, request.key_name, request.key)
     return NewInstance(
         type=kind,
         hours=DEFAULT_HOURS if request.hours is None else request.hours,
@@ -135,12 +135,12 @@ def _offered_type(
         problem = f"{region} does not offer {wanted}."
         if wanted.name.startswith(("p2.", "p3.", "g3.", "g3s.")):
             problem += " AWS appears to have retired that family."
-    elif first := first_usable(suited(on_offer, gpus)):
+    elif first := first_usable(suitable_types(on_offer, gpus)):
         return first
     else:
         cards = f" with the spec's cards ({', '.join(gpus)})" if gpus else ""
         problem = f"{region} offers no type{cards} that this spec runs on."
-    like = wanted or (suited(known, gpus) or known)[0]
+    like = wanted or (suitable_types(known, gpus) or known)[0]
     remedy = "This lock runs on no GPU type there. Try another --region, or a newer spec."
     if other := first_usable(nearest_first(like, on_offer, gpus)):
         remedy = f"The nearest that the same lock runs on is {other}: give --type {other.name}."
@@ -212,7 +212,7 @@ def size_warnings(plan: NewInstance, request: Request) -> list[str]:
     ]
 
 
-def ending_in_words(hours: float, spot: bool) -> str:
+def describe_time_limit(hours: float, spot: bool) -> str:
     if not hours:
         text = "It never stops itself, and is billed until you stop or remove it."
         return text + " As a Spot instance, AWS can terminate it, with its disk." * spot

@@ -1,25 +1,32 @@
 """Removes what a launch made."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpurig.aws.account import Account
-from gpurig.aws.errors import ignoring
+from gpurig.aws.client import (
+    VISIBLE_SECONDS,
+    Account,
+    attempts,
+    ignoring,
+    retry_on,
+    translate_errors,
+)
 from gpurig.aws.instances import CHANGE_SECONDS, NOT_VISIBLE, describe
-from gpurig.aws.inventory import Launch, launches
-from gpurig.aws.local import forget_launch
-from gpurig.aws.waiting import VISIBLE_SECONDS, attempts, patiently
-from gpurig.findings import ToolFailed
+from gpurig.aws.inventory import Found, Launch, launches
+from gpurig.aws.state import delete_launch_files
+from gpurig.findings import Finding, GpurigError, ToolFailed
+from gpurig.progress import Progress
 
 
 def terminate(account: Account, launch: Launch) -> None:
     """This ends the charges, so it comes first and waits for nothing."""
     for instance in launch.instances:
         ending = partial(account.ec2.terminate_instances, InstanceIds=[instance.id])
-        patiently(ending, NOT_VISIBLE)
+        retry_on(ending, NOT_VISIBLE)
 
 
-def clear_away(account: Account, launch: Launch) -> None:
+def delete_resources(account: Account, launch: Launch) -> None:
     """All the rest, once the instance has gone. The private key goes last."""
     for instance in launch.instances:
         _wait_until_gone(account, instance.id)
@@ -30,8 +37,8 @@ def clear_away(account: Account, launch: Launch) -> None:
         with ignoring("InvalidGroup.NotFound"):
             # The instance's network interface lingers, and holds the group.
             deleting = partial(account.ec2.delete_security_group, GroupId=group)
-            patiently(deleting, "DependencyViolation")
-    forget_launch(account, launch.name, launch.id)
+            retry_on(deleting, "DependencyViolation")
+    delete_launch_files(account, launch.name, launch.id)
 
 
 def _wait_until_gone(account: Account, instance_id: str) -> None:
@@ -43,7 +50,7 @@ def _wait_until_gone(account: Account, instance_id: str) -> None:
     raise ToolFailed.of("aws-failed", problem, "Run `gpurig aws-down` again later.")
 
 
-def undo(account: Account, launch: Launch, unanswered: bool) -> Launch:
+def roll_back(account: Account, launch: Launch, unanswered: bool) -> Launch:
     """Removes a launch that was cut short, and returns what there was of it.
 
     AWS may not show its newest parts yet, and may have made some whose reply never came. If the
@@ -62,5 +69,27 @@ def undo(account: Account, launch: Launch, unanswered: bool) -> Launch:
         groups=sorted({*launch.groups, *shown.groups}),
         key_pairs=sorted({*launch.key_pairs, *shown.key_pairs}),
     )
-    clear_away(account, whole)
+    delete_resources(account, whole)
     return whole
+
+
+def remove_launches(doomed: Sequence[Found], progress: Progress) -> None:
+    """Every instance is told to end before any is waited for, and one failure stops no other."""
+    failures: list[Finding] = []
+    for step, doing in ((terminate, "Terminating"), (delete_resources, "Clearing away")):
+        done = []
+        for it in doomed:
+            try:
+                if it.launch.instances or step is delete_resources:
+                    progress.say(f"{doing} {it.launch.name} in {it.account.region}")
+                with translate_errors():
+                    step(it.account, it.launch)
+                done.append(it)
+            except GpurigError as error:
+                left = f"{it.launch.name} ({', '.join(it.launch.parts)}) is not wholly removed."
+                failures += [
+                    replace(why, problem=f"{left} {why.problem}") for why in error.findings
+                ]
+        doomed = done
+    if failures:
+        raise ToolFailed(*failures)

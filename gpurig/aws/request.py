@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpurig.aws.instance_types import InstanceType
 from gpurig.findings import BadInput
+from gpurig.spec.project import default_tag
 
 DEFAULT_HOURS = 8.0
 _MOST_HOURS = 8760
@@ -101,3 +102,7 @@ def read_ranges(typed: Iterable[str]) -> tuple[str, ...]:
 
 def _unreadable(flag: str, typed: str, remedy: str) -> BadInput:
     return BadInput.of("bad-flag", f"--{flag} cannot be {typed[:60]!r}.", remedy)
+
+
+def default_name(spec_path: Path) -> str:
+    return default_tag(spec_path).partition(":")[2]

@@ -34,7 +34,9 @@ def aws_down(
 ) -> None:
     """Remove your EC2 instances of gpurig's, with their disks, keys and security groups."""
     with reported(json) as result:
-        from gpurig.aws.survey import chosen, default_name, survey, take_down
+        from gpurig.aws.inventory import select_launches, survey
+        from gpurig.aws.removal import remove_launches
+        from gpurig.aws.request import default_name
         from gpurig.cli.progress import TerminalProgress
         from gpurig.spec.locate import locate_spec
 
@@ -45,7 +47,7 @@ def aws_down(
             problem = "--everyone removes all, and so does not go with --name or --spec."
             raise BadInput.of("bad-flag", problem, "Name someone else's instance by its ID.")
         seen = survey(region, profile)
-        doomed = chosen(seen, names, everyone)
+        doomed = select_launches(seen, names, everyone)
         result.findings += seen.findings
         if others := 0 if names else len(seen.found) - len(doomed):
             problem = f"Left alone: {others} that someone else, or another identity, launched."
@@ -61,7 +63,7 @@ def aws_down(
         else:
             if not yes:
                 _confirm(aws_output.table(doomed))
-            take_down(doomed, TerminalProgress())
+            remove_launches(doomed, TerminalProgress())
             result.lines += [f"Removed {', '.join(it.launch.parts)}." for it in doomed]
 
 

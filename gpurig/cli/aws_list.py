@@ -13,7 +13,7 @@ def aws_list(
 ) -> None:
     """List gpurig's EC2 instances, with their age and time left."""
     with reported(json) as result:
-        from gpurig.aws.survey import survey
+        from gpurig.aws.inventory import survey
 
         if context.config.run.dry:
             result.lines.append("Would list gpurig's EC2 instances.")

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from gpurig.cli.output import aligned
 
 if TYPE_CHECKING:
-    from gpurig.aws.inventory import Instance, Launch
-    from gpurig.aws.survey import Found
+    from gpurig.aws.inventory import Found, Instance, Launch
 
 PROFILE = "The AWS profile. Default: boto3's, as from AWS_PROFILE."
 REGION = "The AWS region. Default: boto3's, from AWS_DEFAULT_REGION or the profile."

@@ -8,8 +8,8 @@ from gpurig.cli.output import Result, reported
 from gpurig.findings import Finding
 
 if TYPE_CHECKING:
-    from gpurig.aws.account import Account
-    from gpurig.aws.launch import Handover
+    from gpurig.aws.client import Account
+    from gpurig.aws.launch import ReadyInstance
     from gpurig.aws.plan import Plan
     from gpurig.aws.request import Request
 
@@ -69,14 +69,19 @@ def aws_up(
 ) -> None:
     """Launch an EC2 GPU instance, provision it with a spec, and verify it."""
     with reported(json) as result:
-        from gpurig.aws.account import connect
-        from gpurig.aws.errors import translated
+        from gpurig.aws.client import connect, translate_errors
         from gpurig.aws.images import named_system
         from gpurig.aws.instance_types import named_type
         from gpurig.aws.launch import bring_up
         from gpurig.aws.plan import check_offline, make_plan
-        from gpurig.aws.request import Request, read_disk, read_hours, read_ranges, read_text
-        from gpurig.aws.survey import default_name
+        from gpurig.aws.request import (
+            Request,
+            default_name,
+            read_disk,
+            read_hours,
+            read_ranges,
+            read_text,
+        )
         from gpurig.cli.progress import TerminalProgress
         from gpurig.spec.project import open_project
 
@@ -105,7 +110,7 @@ def aws_up(
         if "0.0.0.0/0" in request.ssh_from:
             problem, remedy = "SSH is open to the whole internet.", "Give --ssh-from less."
             result.findings.append(Finding("aws-ssh-open", "warning", problem, remedy))
-        with translated():
+        with translate_errors():
             account = connect(region, profile)
             if dry_run or context.config.run.dry:
                 _add_plan(result, make_plan(project, request, account), request, account)
@@ -115,7 +120,7 @@ def aws_up(
 
 
 def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Account") -> None:
-    from gpurig.aws.plan import NewInstance, ending_in_words, size_warnings
+    from gpurig.aws.plan import NewInstance, describe_time_limit, size_warnings
 
     fields: dict[str, object] = {"name": request.name, "region": account.region, "id": None}
     fields |= {"type": plan.type.name, "spot": plan.spot, "hours": plan.hours}
@@ -139,12 +144,12 @@ def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Accoun
             f"Would launch nothing, and provision {request.name} again: it is {plan.instance.id}, "
             f"a {plan.type}, now {plan.instance.state}."
         )
-    result.lines.append(ending_in_words(plan.hours, plan.spot))
+    result.lines.append(describe_time_limit(plan.hours, plan.spot))
     result.fields["plan"] = fields
 
 
-def _add_handover(result: Result, handover: "Handover", account: "Account") -> None:
-    from gpurig.aws.plan import ending_in_words
+def _add_handover(result: Result, handover: "ReadyInstance", account: "Account") -> None:
+    from gpurig.aws.plan import describe_time_limit
 
     launch, login, report = handover.launch, handover.login, handover.host.report
     instance = login.instance
@@ -158,7 +163,7 @@ def _add_handover(result: Result, handover: "Handover", account: "Account") -> N
     when = f" That is at {at.astimezone():%H:%M %Z on %d %b}." if (at := instance.stops_at) else ""
     result.lines += [
         f"{launch.name} is ready: {instance.id}, a {instance.type} in {instance.zone}.",
-        ending_in_words(instance.hours or 0, instance.spot) + when,
+        describe_time_limit(instance.hours or 0, instance.spot) + when,
         f"Log in:  {login.command}",
         f"Remove:  {account.command('aws-down', launch.name)}",
     ]

@@ -12,7 +12,7 @@ import botocore.endpoint
 import botocore.session
 import pytest
 
-from gpurig.aws import waiting
+from gpurig.aws import client
 from gpurig.cli import program
 from gpurig.cli.aws_down import aws_down
 from gpurig.cli.aws_list import aws_list
@@ -50,8 +50,8 @@ def clock(monkeypatch):
     def sleep(seconds):
         clock.now += 10 * seconds
 
-    monkeypatch.setattr(waiting, "sleep", sleep)
-    monkeypatch.setattr(waiting, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(client, "sleep", sleep)
+    monkeypatch.setattr(client, "monotonic", lambda: clock.now)
     monkeypatch.setattr(botocore.endpoint, "time", SimpleNamespace(sleep=lambda seconds: None))
     return clock
 

@@ -2,8 +2,7 @@ import pytest
 from botocore.stub import Stubber
 
 from gpurig.aws import instances, removal
-from gpurig.aws.account import connect
-from gpurig.aws.errors import translated
+from gpurig.aws.client import connect, translate_errors
 from gpurig.aws.inventory import launches
 from gpurig.findings import Finding, ToolFailed
 from gpurig.host.provision import HostResult
@@ -121,7 +120,7 @@ def test_run_after_a_kill_does_not_launch_beside_an_instance_not_yet_visible(
     aws.faults["RunInstances"] = [FULL]  # The first zone has room by the second run.
     with monkeypatch.context() as killed:
         killed.setattr(instances, "wait_for", lambda *arguments: pytest.fail("killed"))
-        killed.setattr(removal, "undo", lambda *arguments: pytest.fail("killed"))
+        killed.setattr(removal, "roll_back", lambda *arguments: pytest.fail("killed"))
         with pytest.raises(pytest.fail.Exception):
             run("aws-up")
     aws.faults["DescribeInstances"] = [nothing_shown] * 2
@@ -186,7 +185,7 @@ def test_awss_errors_become_findings(aws, error, code):
     with Stubber(account.ec2) as stubber:
         message = "No. Encoded authorization failure message: abc"
         stubber.add_client_error("describe_instances", error, message)
-        with pytest.raises(ToolFailed) as raised, translated():
+        with pytest.raises(ToolFailed) as raised, translate_errors():
             launches(account)
     [finding] = raised.value.findings
     assert finding.code == code

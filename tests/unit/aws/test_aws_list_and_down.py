@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from botocore.stub import Stubber
 
-from gpurig.aws.account import connect
+from gpurig.aws.client import connect
 from gpurig.aws.inventory import launches
 from tests.support.aws import DEBIAN, REGION, reply
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gpurig.aws.instance_types import instance_types, named_type, nearest_first, suited
-from gpurig.aws.login import host_keys
+from gpurig.aws.instance_types import instance_types, named_type, nearest_first, suitable_types
 from gpurig.aws.request import read_hours
+from gpurig.aws.ssh import host_keys
 from gpurig.compat.cards import card
 from gpurig.findings import BadInput
 from tests.support.aws import HOST_KEY, console_with, documented_policy
@@ -38,7 +38,7 @@ def test_table_starts_with_p2_and_agrees_with_ec2s_own_description(aws):
     ],
 )
 def test_first_type_that_suits_the_cards(gpus, expected):
-    found = next(iter(suited(types("p3", "g4dn", "g5"), gpus)), None)
+    found = next(iter(suitable_types(types("p3", "g4dn", "g5"), gpus)), None)
     assert (found and found.name) == expected
 
 

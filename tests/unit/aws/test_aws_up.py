@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gpurig.aws.account import connect
-from gpurig.aws.local import claimed
+from gpurig.aws.client import connect
+from gpurig.aws.state import lock_name
 from gpurig.verify.report import Check, Report
 from tests.support.aws import CALLER, DEBIAN, HOST_KEY, OLD_DEBIAN, UBUNTU
 
@@ -183,7 +183,7 @@ def test_second_run_starts_the_same_instance_and_follows_the_caller(run, aws, ss
 
 
 def test_two_runs_at_once_do_not_both_launch(run, aws):
-    with claimed(connect(None, None), "cuda10.2"):
+    with lock_name(connect(None, None), "cuda10.2"):
         assert (run("aws-up").codes, aws.changes) == (["aws-name-in-use"], [])
 
 

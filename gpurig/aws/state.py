@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpurig.aws.account import Account
+from gpurig.aws.client import Account
 from gpurig.findings import BadInput
 from gpurig.store.cache import atomic_write
 
@@ -32,7 +32,7 @@ def launch_folder(region: str, launch_id: str) -> Path:
     return _root() / region / name
 
 
-def forget_launch(account: Account, name: str, launch_id: str) -> None:
+def delete_launch_files(account: Account, name: str, launch_id: str) -> None:
     shutil.rmtree(launch_folder(account.region, launch_id), ignore_errors=True)
     if (attempt := _read_attempt(_attempt_path(account, name))).launch_id == launch_id:
         attempt.settle()
@@ -64,7 +64,7 @@ class Attempt:
 
 
 @contextmanager
-def claimed(account: Account, name: str) -> Iterator[Attempt]:
+def lock_name(account: Account, name: str) -> Iterator[Attempt]:
     """Only one `aws-up` at a time works on a name."""
     path = _attempt_path(account, name)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,29 @@
-"""Turns boto3's errors into findings."""
+"""One region of an AWS account, reached as boto3's own settings say."""
 
-from collections.abc import Iterator
+import re
+import shlex
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import boto3
+import botocore.session
 from botocore import exceptions as boto
+from botocore.config import Config
+from botocore.exceptions import ClientError
 
 from gpurig.credentials import redact
 from gpurig.findings import BadInput, GpurigError, ToolFailed
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2 import EC2Client
+
+NO_CAPACITY = "InsufficientInstanceCapacity"
+# boto3's own three do not outlast a spell of throttling.
+_ATTEMPTS = 6
+_REGION_FOR_LISTING = "us-east-1"
 
 _EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
 _REJECTED = (
@@ -19,6 +36,54 @@ _DENIED = ("UnauthorizedOperation", "AccessDenied", "AccessDeniedException")
 _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException")
 _RENEW = "Renew them, as with `aws sso login`, and check this machine's clock."
 _CONFIGURE = "Run `aws configure` or `aws sso login`, or give --profile."
+
+VISIBLE_SECONDS = 120
+_LONGEST_PAUSE_SECONDS = 10
+
+_Reply = TypeVar("_Reply")
+
+
+@dataclass(frozen=True)
+class Account:
+    ec2: "EC2Client"
+    region: str
+    # The caller's ARN, which tells their launches from a colleague's.
+    owner: str
+    profile: str | None = None
+
+    def command(self, task: str, name: str) -> str:
+        """What to type to reach that launch again."""
+        profile = ["--profile", self.profile] if self.profile else []
+        return shlex.join(["gpurig", task, "--name", name, "--region", self.region, *profile])
+
+
+def connect(region: str | None, profile: str | None) -> Account:
+    settings = botocore.session.Session()
+    session = boto3.Session(botocore_session=settings, region_name=region, profile_name=profile)
+    try:
+        attempts = settings.get_config_variable("max_attempts") or _ATTEMPTS
+        config = Config(retries={"total_max_attempts": attempts}, connect_timeout=10)
+        ec2, sts = session.client("ec2", config=config), session.client("sts", config=config)
+    except ValueError as error:
+        remedy = "Check --region, the AWS_ variables and ~/.aws/config."
+        raise BadInput.of("aws-settings", redact(str(error)), remedy) from None
+    ec2.meta.events.register_first("needs-retry.ec2.RunInstances", _leave_full_zone)
+    # A role's session gets a new name each time, unless the profile sets one.
+    owner = re.sub(r"/botocore-session-[0-9]+$", "", sts.get_caller_identity()["Arn"])
+    return Account(ec2, ec2.meta.region_name, owner, profile)
+
+
+def enabled_regions(profile: str | None) -> list[str]:
+    home = boto3.Session(profile_name=profile).region_name or _REGION_FOR_LISTING
+    return sorted(
+        it["RegionName"] for it in connect(home, profile).ec2.describe_regions()["Regions"]
+    )
+
+
+def _leave_full_zone(response: Any, **_: Any) -> Any:
+    """It comes as HTTP 500, which boto3 would retry, when the next zone is the better bet."""
+    full = response and response[1].get("Error", {}).get("Code") == NO_CAPACITY
+    return False if full else None
 
 
 def code_of(error: boto.ClientError) -> str:
@@ -41,7 +106,7 @@ def ignoring(*codes: str) -> Iterator[None]:
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
     except boto.ClientError as error:
@@ -87,3 +152,24 @@ def _failure(error: boto.BotoCoreError) -> GpurigError:
             remedy = "Check the network, the region's name and AWS_ENDPOINT_URL."
             return ToolFailed.of("aws-unreachable", said, remedy)
     return ToolFailed.of("aws-failed", said, "Mend that, and run the command again.")
+
+
+def attempts(seconds: float) -> Iterator[None]:
+    """Yields at once, and then after each pause until the time is up."""
+    deadline, pause = monotonic() + seconds, 1
+    yield
+    while monotonic() < deadline:
+        sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        yield
+
+
+def retry_on(call: Callable[[], _Reply], *passing: str) -> _Reply:
+    """Calls again while it fails with one of these codes."""
+    for _ in attempts(VISIBLE_SECONDS):
+        try:
+            return call()
+        except ClientError as error:
+            if code_of(error) not in passing:
+                raise
+    return call()
