@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 
 from gpurig.audit.model import Binary
+from gpurig.findings.messages import listed
 
 # auditwheel and PyTorch put a hash into the names of the libraries that they bundle.
 _HASH = re.compile(r"[-.][0-9a-f]{8}(?=\.so)")
@@ -61,3 +63,13 @@ def is_for_a_display(name: str) -> bool:
 
 def is_optional(path: str) -> bool:
     return bool(_OPTIONAL.search(path))
+
+
+def short_list(items: Sequence[str], most: int = 3) -> str:
+    more = len(items) - most
+    return listed([*items[:most], f"{more} more"] if more > 1 else items)
+
+
+def short_path_list(paths: Sequence[str]) -> str:
+    """The first in full, and the rest by name."""
+    return short_list([paths[0], *map(posixpath.basename, paths[1:])])

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpurig.audit.judging import baked_drivers, libraries
-from gpurig.audit.judging.cards import CardJudge, Verdict
-from gpurig.audit.judging.runtimes import DriverJudge
+from gpurig.audit.judging.drivers import DriverJudge
+from gpurig.audit.judging.kernels import CardJudge, Verdict
+from gpurig.audit.judging.libraries import driver_library_findings, library_findings
 from gpurig.audit.judging.system import System
-from gpurig.audit.judging.wording import some
 from gpurig.audit.model import Binary
+from gpurig.audit.names import short_list
 from gpurig.audit.tree import Subject
 from gpurig.compat import rules as driver_rules
 from gpurig.compat.cards import Card, card
@@ -42,19 +42,19 @@ def audit(subject: Subject, cards: Sequence[Card] = (), driver: str | None = Non
     """With no cards, it tries one of each compute capability, and none of them can fail it."""
     system = System(subject)
     kernels, runtimes = CardJudge(system), DriverJudge(system)
-    findings = [*baked_drivers.findings(system, driver), *runtimes.requirement_findings()]
+    findings = [*driver_library_findings(system, driver), *runtimes.requirement_findings()]
     findings += driver_rules.card_findings(Stack(gpus=_tabled(cards), driver=driver))
     findings += runtimes.findings(driver, cards) if driver else _at_last_drivers(runtimes, cards)
     verdicts: dict[str, dict[str, Verdict]] = {package: {} for package in kernels.packages}
     for one in cards or _every_capability():
         compiled: list[str] = []
         for package, row in verdicts.items():
-            outcome = kernels.outcome(package, one, driver or _last_driver(one))
-            row[one.name] = outcome.verdict
-            findings += outcome.findings if cards else ()
-            compiled += [package] if outcome.driver else ()
+            result = kernels.judge(package, one, driver or _last_driver(one))
+            row[one.name] = result.verdict
+            findings += result.findings if cards else ()
+            compiled += [package] if result.driver else ()
         findings += [_slow_start(one, compiled)] if cards and compiled else ()
-    findings += libraries.findings(system)
+    findings += library_findings(system)
 
     tried = (_support(it, kernels, runtimes, driver) for it in cards or _every_capability())
     supported = [it for it in tried if it and verdicts]
@@ -84,15 +84,15 @@ def printable(text: str) -> str:
 def _support(
     one: Card, kernels: CardJudge, runtimes: DriverJudge, driver: str | None
 ) -> Support | None:
-    outcomes = [kernels.outcome(it, one, driver or _last_driver(one)) for it in kernels.packages]
-    findings = [finding for outcome in outcomes for finding in outcome.findings]
+    results = [kernels.judge(it, one, driver or _last_driver(one)) for it in kernels.packages]
+    findings = [finding for result in results for finding in result.findings]
     if driver:
         findings += driver_rules.card_findings(Stack(gpus=_tabled([one]), driver=driver))
         findings += runtimes.findings(driver, [one])
-    lowest = runtimes.lowest(one, [it.driver for it in outcomes if it.driver])
+    lowest = runtimes.lowest(one, [it.driver for it in results if it.driver])
     if has_errors(findings) or lowest is None:
         return None
-    return Support(one, any(it.driver for it in outcomes), lowest)
+    return Support(one, any(it.driver for it in results), lowest)
 
 
 def _at_last_drivers(runtimes: DriverJudge, cards: Sequence[Card]) -> Iterator[Finding]:
@@ -108,8 +108,8 @@ def _slow_start(one: Card, packages: list[str]) -> Finding:
     return Finding(
         "jit-needed",
         "warning",
-        f"For {one}, the driver must first compile the PTX of {some(packages)}. That can take "
-        "minutes.",
+        f"For {one}, the driver must first compile the PTX of {short_list(packages)}. That can "
+        "take minutes.",
         "To pay for it once, keep CUDA_CACHE_PATH on a volume and raise CUDA_CACHE_MAXSIZE.",
     )
 

@@ -3,12 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpurig.audit.reading.images import (
-    read_archive,
-    read_built,
-    read_from_engine,
-    recall_from_engine,
-)
+from gpurig.audit.reading.images import read_archive, read_built, read_from_cache, read_from_engine
 from gpurig.audit.report import audit
 from gpurig.audit.tree import Subject
 from gpurig.compat.cards import Card, capability, card
@@ -48,7 +43,7 @@ def audit_for_verify(
         subject = read_built(image)
     elif not has_failed or _archive(image):
         subject = read_image(image, progress)
-    elif recalled := recall_from_engine(Engine(), image):
+    elif recalled := read_from_cache(Engine(), image):
         subject = recalled
     else:
         problem = "The audit did not run: the image has failed already, and is slow to read."

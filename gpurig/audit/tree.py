@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpurig.audit.model import Binary, Member
+from gpurig.image.whiteouts import Whiteout, layer_steps, read_whiteout
 
-_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _MOST_LINKS = 40  # As in Linux.
+_LEFT_OUT = ("outside", "unreadable")
 _PLAIN = Member("", "file")
 Folder = dict[str, "Folder | Member"]
 
@@ -19,19 +20,19 @@ class Tree:
         self.left_out: list[Member] = []
 
     def add_layer(self, members: Sequence[Member]) -> None:
-        # A whiteout hides only what lower layers hold, wherever it stands in its own.
-        for member in members:
-            if _WHITEOUT in member.path and member.kind != "outside":
-                self._hide(member.path)
-        for member in members:
-            self.add(member)
+        self.left_out += [it for it in members if it.kind in _LEFT_OUT]
+        for step in layer_steps([it for it in members if it.kind not in _LEFT_OUT]):
+            if isinstance(step, Whiteout):
+                self._apply_whiteout(step)
+            else:
+                self.add(step)
 
     def add(self, member: Member) -> None:
         parent, name = posixpath.split(member.path.rstrip("/"))
-        if member.kind in ("outside", "unreadable"):
+        if member.kind in _LEFT_OUT:
             self.left_out.append(member)
             return
-        if name in ("", ".") or name.startswith(_WHITEOUT):
+        if name in ("", ".") or read_whiteout(name):
             return
         folder = self._walk(parent, create=True)[1]
         if not isinstance(folder, dict):
@@ -73,12 +74,12 @@ class Tree:
                 elif node.binary:
                     yield f"{path}/{name}", node.binary
 
-    def _hide(self, path: str) -> None:
-        parent, name = posixpath.split(path)
-        if name.startswith(_WHITEOUT) and isinstance(folder := self._walk(parent)[1], dict):
-            if name == _OPAQUE:
+    def _apply_whiteout(self, whiteout: Whiteout) -> None:
+        if isinstance(folder := self._walk(whiteout.folder)[1], dict):
+            if whiteout.name is None:
                 folder.clear()
-            folder.pop(name.removeprefix(_WHITEOUT), None)
+            else:
+                folder.pop(whiteout.name, None)
 
     def _entry(self, path: str) -> Folder | Member | None:
         """A link itself, rather than what it points to."""

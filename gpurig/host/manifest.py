@@ -1,15 +1,26 @@
 """The list of every file that an environment has on a host, and the layer that brings it."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from gpurig.image.oci import json_bytes
-from gpurig.image.tars import WHITEOUT
+from gpurig.image.whiteouts import apply_layer
 from gpurig.layers.environment import CUDA_HOME, PREFIX, Layout
 
 FORMAT = 1
 _FOLDER = ["dir", 0o755, 0, "", 0]
+
+
+class _File(NamedTuple):
+    """A path on the host with its row of the manifest, whose first item is the file's kind."""
+
+    path: str
+    row: list[Any]
+
+    @property
+    def kind(self) -> str:
+        return str(self.row[0])
 
 
 def manifest_bytes(
@@ -17,22 +28,14 @@ def manifest_bytes(
 ) -> bytes:
     """`layers` have a `name` and a `digest`, and `listings` are theirs, from the bottom."""
     trees = [layout.prefix, *([CUDA_HOME] if layout.is_default else [])]
-    files: dict[str, list[Any]] = dict.fromkeys(trees, _FOLDER)
+    files = {tree: _File(tree, _FOLDER) for tree in trees}
     for index, listing in enumerate(listings):
-        for name, (*row, linked_to) in listing.items():
-            if not f"/{name}/".startswith((f"{PREFIX}/", f"{CUDA_HOME}/")):
-                continue
-            folder, base = posixpath.split(layout.moved(f"/{name}"))
-            if base.startswith(WHITEOUT):
-                files.pop(f"{folder}/{base.removeprefix(WHITEOUT)}", None)
-            else:
-                first = [layout.moved(f"/{linked_to}")] if linked_to else []
-                files[f"{folder}/{base}"] = [*row, index, *first]
+        files = apply_layer(files, list(_host_files(layout, listing, index)))
     reachable: dict[str, list[Any]] = {}
-    # A later layer can delete a folder, or put a file in its place.
+    # A file is installed only if every folder between it and the top of its tree is listed.
     for path in sorted(files):
         if path in trees or reachable.get(posixpath.dirname(path), [""])[0] == "dir":
-            reachable[path] = files[path]
+            reachable[path] = files[path].row
     return json_bytes(
         {
             "format": FORMAT,
@@ -42,3 +45,11 @@ def manifest_bytes(
             "files": reachable,
         }
     )
+
+
+def _host_files(layout: Layout, listing: Mapping[str, list[Any]], layer: int) -> Iterator[_File]:
+    """Yield the entries of one layer that belong on a host, under their paths there."""
+    for name, (*row, linked_to) in listing.items():
+        if f"/{name}/".startswith((f"{PREFIX}/", f"{CUDA_HOME}/")):
+            hard_link = [layout.moved(f"/{linked_to}")] if linked_to else []
+            yield _File(layout.moved(f"/{name}"), [*row, layer, *hard_link])

@@ -5,18 +5,19 @@ import json
 import os
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 from gpurig.findings import BadInput
+from gpurig.image.archive_reader import ImageArchive, MissingFile, locate_layer, open_image_archive
 from gpurig.image.entries import Entry, file
 from gpurig.image.oci import Image, Layer, digest_of, json_bytes
+from gpurig.image.tar_reader import DAMAGE, Span, open_span
 from gpurig.image.tars import tar_chunks
 from gpurig.store.cache import atomic_write
 
 _MEDIA = "application/vnd.oci.image"
-_LARGEST_DOCUMENT_BYTES = 10_000_000
 
 
 def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[bytes]:
@@ -67,15 +68,17 @@ def write_archive(image: Image, tag: str, path: Path) -> None:
 @contextmanager
 def open_archive(path: Path) -> Iterator[Image]:
     """Read an archive of gpurig's or from `docker save`, in place."""
-    try:
-        archive = tarfile.open(path, "r:")  # noqa: SIM115
-    except tarfile.TarError:
-        raise _not_an_archive(path, "it is not an uncompressed tar") from None
-    with archive:
+    with path.open("rb") as source, ExitStack() as stack:
         try:
-            image = _image_in(archive)
-        except (tarfile.TarError, LookupError, TypeError, ValueError, OSError, EOFError) as error:
-            raise _not_an_archive(path, str(error).strip('"')) from None
+            tarfile.open(fileobj=source, mode="r:").close()
+        except tarfile.TarError:
+            raise _not_an_archive(path, "it is not an uncompressed tar") from None
+        try:
+            image = _image_in(stack.enter_context(open_image_archive(path, locate_layer)), source)
+        except MissingFile as error:
+            raise _not_an_archive(path, f"filename {error.name!r} not found") from None
+        except (*DAMAGE, LookupError, TypeError, AttributeError, OSError) as error:
+            raise _not_an_archive(path, str(error)) from None
         yield image
 
 
@@ -99,29 +102,26 @@ def checked_archive(path: Path) -> Iterator[Image]:
         raise BadInput.of("bad-archive", f"{path} is damaged: {error}.", remedy) from None
 
 
-def _image_in(archive: tarfile.TarFile) -> Image:
-    def member(name: str) -> IO[bytes]:
-        if (stream := archive.extractfile(name)) is None:
-            raise ValueError(f"{name} is not a file")
-        return stream
-
+def _image_in(archive: ImageArchive[Span], source: IO[bytes]) -> Image:
     def layer(name: str, digest: str, made_by: str) -> Layer:
-        compressed = member(name).read(2) == b"\x1f\x8b"
+        span = archive.layer(name)
+        with open_span(source, span) as stored:
+            compressed = stored.read(2) == b"\x1f\x8b"
 
         def open_layer() -> IO[bytes]:
-            return cast(IO[bytes], gzip.open(member(name))) if compressed else member(name)
+            stored = open_span(source, span)
+            return cast(IO[bytes], gzip.open(stored)) if compressed else stored
 
-        return Layer(made_by, digest, open_layer().seek(0, 2), open_layer)
+        with open_layer() as content:
+            return Layer(made_by, digest, content.seek(0, os.SEEK_END), open_layer)
 
-    manifests = json.loads(member("manifest.json").read(_LARGEST_DOCUMENT_BYTES))
-    if len(manifests) != 1:
-        raise ValueError(f"it holds {len(manifests)} images")
-    config = member(manifests[0]["Config"]).read(_LARGEST_DOCUMENT_BYTES)
+    config_name, layer_names = archive.docker_manifest()
+    config = archive.document(config_name)
     parsed = json.loads(config)
     digests = parsed["rootfs"]["diff_ids"]
     steps = [step for step in parsed.get("history", ()) if not step.get("empty_layer")]
     names = [step.get("created_by", "").removeprefix("gpurig ") for step in steps]
-    listed = zip(manifests[0]["Layers"], digests, names or digests, strict=True)
+    listed = zip(layer_names, digests, names or digests, strict=True)
     return Image(config, tuple(layer(*parts) for parts in listed))
 
 

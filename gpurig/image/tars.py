@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from gpurig.image.entries import CAPABILITY_HEADER, Entry, directory
+from gpurig.image.whiteouts import WHITEOUT as WHITEOUT
 
 # Every file's time: 2020-01-01. Zip files cannot hold a time before 1980, so zero would break
 # the building of wheels in the image.
 EPOCH = 1_577_836_800
-WHITEOUT = ".wh."
 _CHUNK_BYTES = 1024 * 1024
 _TYPES = {"dir": tarfile.DIRTYPE, "file": tarfile.REGTYPE, "symlink": tarfile.SYMTYPE}
 

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 from gpurig.image.entries import CAPABILITY, Entry, UnsafeArchive, to_disk
-from gpurig.image.tars import EPOCH, WHITEOUT
+from gpurig.image.tars import EPOCH
+from gpurig.image.whiteouts import WHITEOUT, Whiteout, layer_steps
 
-_OPAQUE = ".wh..wh..opq"
 _MOST_LINKS = 40
 
 
@@ -16,14 +16,12 @@ def unpack(entries: Iterable[Entry], root: Path, keep_owners: bool = True) -> No
     root.mkdir(exist_ok=True)
     root.chmod(0o755)
     first_names: dict[Hashable, Path] = {}
-    # Whiteouts hide only what lower layers hold, so they go first.
-    for entry in sorted(entries, key=lambda entry: WHITEOUT not in entry.path):
-        parent, _, name = to_disk(entry.path).rpartition("/")
-        folder = _resolve_inside(root, parent)
-        if name.startswith(WHITEOUT):
-            _hide(folder, name)
+    for entry in layer_steps(list(entries)):
+        if isinstance(entry, Whiteout):
+            _apply_whiteout(entry, root)
             continue
-        path = folder / name
+        parent, _, name = to_disk(entry.path).rpartition("/")
+        path = _resolve_inside(root, parent) / name
         if entry.kind != "dir" or path.is_symlink() or not path.is_dir():
             _remove(path)
         first = first_names.setdefault(entry.inode, path) if entry.inode else path
@@ -78,12 +76,12 @@ def _resolve_inside(root: Path, relative: str) -> Path:
     return folder
 
 
-def _hide(folder: Path, whiteout: str) -> None:
-    name = whiteout.removeprefix(WHITEOUT)
-    if name in ("", ".", ".."):
-        raise UnsafeArchive(f"{whiteout} points outside its folder")
-    for path in list(folder.iterdir()) if whiteout == _OPAQUE else [folder / name]:
-        _remove(path)
+def _apply_whiteout(whiteout: Whiteout, root: Path) -> None:
+    if whiteout.name in ("", ".", ".."):
+        raise UnsafeArchive(f"{WHITEOUT}{whiteout.name} points outside its folder")
+    folder = _resolve_inside(root, to_disk(whiteout.folder))
+    for name in os.listdir(folder) if whiteout.name is None else [to_disk(whiteout.name)]:
+        _remove(folder / name)
 
 
 def _remove(path: Path) -> None:

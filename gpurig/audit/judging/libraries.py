@@ -5,17 +5,21 @@ import re
 from collections.abc import Iterator
 
 from gpurig.audit import names
-from gpurig.audit.judging.packages import python_root
-from gpurig.audit.judging.system import System
-from gpurig.audit.judging.wording import some, some_files
+from gpurig.audit.judging.system import System, python_root
+from gpurig.audit.names import short_list, short_path_list
 from gpurig.findings import Finding, Severity
 from gpurig.versions import numbers
 
 _STRICT_GLIBC = (2, 41)
 _TVM_RUNTIME = "/libtvm_runtime_cuda.so"
 
+_OPENED = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so", "libnvidia-ml.so")
+# Real ones are megabytes.
+_LARGEST_STUB = 300_000
+_DRIVER_VERSION = re.compile(r"\.so\.([0-9]{3}(?:\.[0-9]{1,3}){1,2})$")
 
-def findings(system: System) -> Iterator[Finding]:
+
+def library_findings(system: System) -> Iterator[Finding]:
     yield from _unread(system)
     yield from _missing(system)
     yield from _executable_stacks(system)
@@ -36,10 +40,12 @@ def _unread(system: System) -> Iterator[Finding]:
             )
     left_out = system.subject.tree.left_out
     if paths := [it.path for it in left_out if it.kind == "outside"]:
-        problem = f"The archive has names that climb out of it, which were left out: {some(paths)}."
+        problem = (
+            f"The archive has names that climb out of it, which were left out: {short_list(paths)}."
+        )
         yield Finding("unsafe-path", "warning", problem, "Do not unpack it. Find out who made it.")
     if paths := [it.path for it in left_out if it.kind == "unreadable"]:
-        problem = f"You may not read {some(paths)}, so that was not audited."
+        problem = f"You may not read {short_list(paths)}, so that was not audited."
         yield Finding("unreadable", "warning", problem, "Audit it as a user who may.")
 
 
@@ -60,11 +66,11 @@ def _missing(system: System) -> Iterator[Finding]:
         elif not names.is_for_a_display(name) and not all(map(names.is_optional, paths)):
             minor[name] = paths
     if minor:
-        needs = [f"{name} (for {some_files(paths[:1])})" for name, paths in minor.items()]
+        needs = [f"{name} (for {short_path_list(paths[:1])})" for name, paths in minor.items()]
         yield Finding(
             "library-missing",
             "warning",
-            f"The loader finds no {some(needs, most=20)}.",
+            f"The loader finds no {short_list(needs, most=20)}.",
             "No GPU code depends on that. If you use those files, install what they need."
             if is_whole
             else "Wherever this is installed must provide that.",
@@ -78,7 +84,9 @@ def _not_found(system: System, name: str, paths: list[str], severity: Severity) 
         remedy = f"It is at {held[0]}. Add that folder to LD_LIBRARY_PATH or /etc/ld.so.conf.d."
     elif not system.subject.is_whole_system:
         remedy = "Wherever this is installed must provide it."
-    return Finding(code, severity, f"The loader finds no {name} for {some_files(paths)}.", remedy)
+    return Finding(
+        code, severity, f"The loader finds no {name} for {short_path_list(paths)}.", remedy
+    )
 
 
 def _tvm_runtime(path: str, name: str, cuda: str) -> Finding:
@@ -130,6 +138,53 @@ def _duplicates(system: System) -> Iterator[Finding]:
                 "duplicate-library",
                 "note",
                 f"{len(found)} copies of {name} waste {sum(sizes) - max(sizes):,} bytes, in "
-                f"{some(folders)}.",
+                f"{short_list(folders)}.",
                 "To save the space, make the others links to one, in the layer that adds them.",
             )
+
+
+def driver_library_findings(system: System, driver: str | None) -> Iterator[Finding]:
+    for path, (name, is_certain) in _loaded_driver_libraries(system).items():
+        version = found[1] if (found := _DRIVER_VERSION.search(path)) else None
+        if "/stubs/" in path or (version is None and system.files[path].size < _LARGEST_STUB):
+            yield Finding(
+                "stub-library-loaded",
+                "error" if is_certain else "warning",
+                f"The loader gives the stub {path} for {name}, in place of the real library.",
+                "Take its folder out of LD_LIBRARY_PATH, /etc/ld.so.conf.d and any RPATH, and "
+                "remove the links to it. Stubs belong in LIBRARY_PATH only.",
+            )
+        elif names.is_driver(name):
+            is_meant = "/compat/" in path or (version is not None and version == driver)
+            yield Finding(
+                "driver-library-mismatch",
+                "error" if is_certain and not is_meant else "warning",
+                f"The loader gives the image's own {path} for {name}. That works only with the "
+                "very same driver on the host"
+                + (", or an older one of a data-centre card." if "/compat/" in path else "."),
+                "Remove the driver from the image. NVIDIA's runtime brings in the host's.",
+            )
+
+
+def compatibility_driver(system: System) -> str | None:
+    """The version of cuda-compat, which NVIDIA's runtime prefers to an older host driver."""
+    paths = [it for it in system.by_name.get("libcuda.so.1", ()) if "/compat/" in it]
+    return next((found[1] for path in paths if (found := _DRIVER_VERSION.search(path))), None)
+
+
+def _loaded_driver_libraries(system: System) -> dict[str, tuple[str, bool]]:
+    """By path: the name that leads there, and whether programs that matter will meet it."""
+    loader, found = system.loader, {}
+    for name in reversed(_OPENED):
+        # Most programs ask for the name with its version. The other is the linker's.
+        if path := loader.in_cache(name):
+            found[path] = (name, name.endswith(".1"))
+        if path := loader.look(name, loader.library_path):
+            found[path] = (name, True)
+    for user, links in system.links.items():
+        for name, path in links.items():
+            is_suspect = names.is_driver(name) or ("/stubs/" in path and names.cuda_family(name))
+            if is_suspect and not names.is_driver(names.loaded_as(user, system.files[user])):
+                was_certain = found.get(path, (name, False))[1]
+                found[path] = (name, was_certain or not names.is_optional(user))
+    return found

@@ -1,16 +1,20 @@
 """Works out which file loads which, what is missing, and what GPU work depends on."""
 
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from gpurig.audit import names
 from gpurig.audit.judging.loader import Loader
-from gpurig.audit.judging.packages import packages, python_root
 from gpurig.audit.model import Binary
+from gpurig.audit.names import cuda_family, loaded_as
 from gpurig.audit.tree import Subject
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_IN_PYTHON = re.compile(r"(.*(?:/(?:site|dist)-packages|\.whl))/([^/.]+)")
 
 
 class System:
@@ -31,7 +35,9 @@ class System:
     @cached_property
     def packages(self) -> dict[str, list[str]]:
         """Of the files that hold kernels or use CUDA."""
-        return packages({path: it for path, it in self.files.items() if _uses_cuda(path, it)})
+        return group_by_package(
+            {path: it for path, it in self.files.items() if _uses_cuda(path, it)}
+        )
 
     @cached_property
     def essential(self) -> set[str]:
@@ -127,3 +133,31 @@ def _reached(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[s
         seen |= new
         pending += new
     return seen
+
+
+def python_root(path: str) -> str | None:
+    """The site-packages or wheel that holds the file."""
+    found = _IN_PYTHON.match(path)
+    return found[1] if found else None
+
+
+def group_by_package(files: Mapping[str, Binary]) -> dict[str, list[str]]:
+    """A Python package, a family of NVIDIA's libraries in one place, or else a single file."""
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for path, binary in files.items():
+        grouped.setdefault(_name_and_place(path, binary), []).append(path)
+    uses = Counter(name for name, _ in grouped)
+    return {
+        name if uses[name] == 1 else f"{name} in {place}": paths
+        for (name, place), paths in sorted(grouped.items())
+    }
+
+
+def _name_and_place(path: str, binary: Binary) -> tuple[str, str]:
+    family, (folder, file) = cuda_family(loaded_as(path, binary)), posixpath.split(path)
+    if in_python := _IN_PYTHON.match(path):
+        root, top = in_python.groups()
+        return f"{family} ({top})" if family else top, root
+    if family and "/usr/local/cuda" in path:
+        return f"{family} (toolkit)", folder
+    return family or file, folder

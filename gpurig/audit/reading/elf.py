@@ -11,8 +11,8 @@ from elftools.elf.structs import ELFStructs
 
 from gpurig.audit.model import Binary, Malformed
 from gpurig.audit.names import cuda_family
-from gpurig.audit.reading.fatbin import Buffer, Fatbins
-from gpurig.audit.reading.ptx import plain_ptx
+from gpurig.audit.reading.gpu_code import Fatbins, plain_ptx
+from gpurig.image.tar_reader import Buffer
 
 MAGIC = b"\x7fELF"
 # The second holds code that is still to be linked. It counts only where the first is absent.

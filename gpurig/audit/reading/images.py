@@ -1,28 +1,40 @@
 """Reads an image from an archive, from Docker, or from gpurig's own layers."""
 
+import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
+from pydantic import TypeAdapter
+
 from gpurig.audit.model import Member
-from gpurig.audit.reading.archives import archive_at
-from gpurig.audit.reading.cache import recall, remember
-from gpurig.audit.reading.content import mapped
-from gpurig.audit.reading.layers import DAMAGE, Window, read_layer
+from gpurig.audit.reading.members import read_layer
 from gpurig.audit.tree import Subject, Tree
 from gpurig.findings import BadInput
+from gpurig.image import tar_reader
+from gpurig.image.archive_reader import open_image_archive
 from gpurig.image.engine import Engine, engine_errors
 from gpurig.image.oci import Image, Layer
+from gpurig.image.tar_reader import DAMAGE, Window, head_of, mapped
 from gpurig.progress import Progress
+from gpurig.store.cache import atomic_write, cache_folder
+
+FORMAT = 1
 
 
 def read_archive(path: Path) -> Subject:
-    with _damage_reported(str(path)), archive_at(path) as archive:
+    with _damage_reported(str(path)), open_image_archive(path, read_archived_layer) as archive:
         config, layers = archive.image()
         return _subject(config.get("config"), layers)
+
+
+def read_archived_layer(content: Window | io.BufferedReader) -> list[Member]:
+    """List a layer of an archive, where a file of no bytes stands for an empty layer."""
+    return read_layer(content) if head_of(content) else []
 
 
 def read_built(image: Image) -> Subject:
@@ -30,7 +42,7 @@ def read_built(image: Image) -> Subject:
 
 
 def read_from_engine(engine: Engine, tag: str, progress: Progress) -> Subject:
-    if subject := recall_from_engine(engine, tag):
+    if subject := read_from_cache(engine, tag):
         return subject
     progress.say(f"Reading {tag} from Docker")
     with engine_errors(f"reading {tag}"), _damage_reported(tag):
@@ -38,18 +50,18 @@ def read_from_engine(engine: Engine, tag: str, progress: Progress) -> Subject:
         # The container never starts. Unlike `docker save`, this makes no copy first.
         with engine.container(known["Id"], ["none"], network_mode="none") as container:
             members = read_layer(io.BufferedReader(_Chunks(container.export())))
-        remember(" ".join(_digests(known)), members)
+        store_listing(" ".join(_digests(known)), members)
         return _subject(known.get("Config"), [members])
 
 
-def recall_from_engine(engine: Engine, tag: str) -> Subject | None:
+def read_from_cache(engine: Engine, tag: str) -> Subject | None:
     """Quick, but only for an image that was built or audited here before."""
     engine.require(tag)
     with engine_errors(f"reading {tag}"):
         known = engine.client.api.inspect_image(tag)
     for keys in ([" ".join(_digests(known))], _digests(known)):
-        with suppress(_Forgotten):
-            return _subject(known.get("Config"), map(_recalled, keys))
+        with suppress(_CacheMiss):
+            return _subject(known.get("Config"), map(_cached_listing, keys))
     return None
 
 
@@ -57,18 +69,18 @@ def _digests(known: Any) -> list[str]:
     return list(known["RootFS"].get("Layers") or ())
 
 
-class _Forgotten(Exception):
+class _CacheMiss(Exception):
     pass
 
 
-def _recalled(digest: str) -> list[Member]:
-    if (members := recall(digest)) is None:
-        raise _Forgotten
+def _cached_listing(digest: str) -> list[Member]:
+    if (members := load_listing(digest)) is None:
+        raise _CacheMiss
     return members
 
 
 def _listing(layer: Layer) -> list[Member]:
-    if (members := recall(layer.digest)) is not None:
+    if (members := load_listing(layer.digest)) is not None:
         return members
     with layer.open() as file:
         if isinstance(file, io.BytesIO):
@@ -76,7 +88,7 @@ def _listing(layer: Layer) -> list[Member]:
         else:
             with mapped(file) as data:
                 members = read_layer(Window(data, 0, layer.size))
-    remember(layer.digest, members)
+    store_listing(layer.digest, members)
     return members
 
 
@@ -118,3 +130,35 @@ class _Chunks(io.RawIOBase):
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
+
+
+def load_listing(digest: str) -> list[Member] | None:
+    try:
+        return _listing_adapter().validate_json(_cache_path(digest).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def store_listing(digest: str, members: list[Member]) -> None:
+    """Only for a digest that Docker or gpurig worked out: an archive can claim any."""
+    with suppress(OSError), atomic_write(_cache_path(digest)) as file:
+        file.write(_listing_adapter().dump_json(members))
+
+
+@cache
+def _listing_adapter() -> TypeAdapter[list[Member]]:
+    return TypeAdapter(list[Member])
+
+
+def _cache_path(digest: str) -> Path:
+    key = hashlib.sha256(_reader_digest() + digest.encode()).hexdigest()
+    return cache_folder("audits") / f"{key}.v{FORMAT}.json"
+
+
+@cache
+def _reader_digest() -> bytes:
+    """The code that makes listings, so that a change to it can never meet a stale one."""
+    folder = Path(__file__).parent
+    sources = [folder.parent / "model.py", folder.parent / "names.py", *sorted(folder.glob("*.py"))]
+    sources.append(Path(tar_reader.__file__))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

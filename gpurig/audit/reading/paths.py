@@ -10,10 +10,10 @@ from pathlib import Path
 
 from gpurig.audit.model import Binary, Member
 from gpurig.audit.reading import elf
-from gpurig.audit.reading.content import from_buffer, from_stream, mapped
-from gpurig.audit.reading.layers import DAMAGE
+from gpurig.audit.reading.members import from_buffer, from_stream
 from gpurig.audit.tree import Subject, Tree
 from gpurig.findings import BadInput
+from gpurig.image.tar_reader import DAMAGE, mapped
 
 _LIBRARY_NAME = re.compile(r"\.so(?:\.[0-9.]+)?$")
 # zipfile raises the last two for encryption and unknown methods, and OSError for bad offsets.

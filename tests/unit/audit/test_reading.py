@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from gpurig.audit.model import Malformed
 from gpurig.audit.reading.elf import read_binary
-from gpurig.audit.reading.fatbin import Fatbins
+from gpurig.audit.reading.gpu_code import Fatbins
 from gpurig.audit.reading.images import read_archive
 from gpurig.audit.reading.paths import read_path
 from gpurig.audit.report import audit

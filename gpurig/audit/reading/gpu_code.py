@@ -1,6 +1,5 @@
 """Walks NVIDIA's fatbin containers. Their headers name each target, so little is decompressed."""
 
-import mmap
 import re
 import struct
 from collections import Counter
@@ -11,8 +10,7 @@ import zstandard
 from lz4.block import LZ4BlockError, decompress  # type: ignore[attr-defined]
 
 from gpurig.audit.model import Build, Code, Malformed
-
-Buffer = bytes | mmap.mmap
+from gpurig.image.tar_reader import Buffer
 
 # The magic number, version 1 and a header of 16 bytes.
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
@@ -28,6 +26,14 @@ _HIGHEST_SM = 999
 _LARGEST_EMPTY_CUBIN = 4096
 _LARGEST_UNPACKED = 16 << 20
 _RELEASE = re.compile(rb"Cuda compilation tools, release ([0-9]{1,2}\.[0-9])")
+
+_TARGET = b".target sm_"
+_VERSION = re.compile(rb"\.version ([0-9]{1,2})\.([0-9])\s+(?://[^\n]*\s+)?\Z")
+_NAME = re.compile(rb"\.target sm_([1-9][0-9]{1,2})([af]?)\b")
+_KERNEL = re.compile(rb"\.entry\s")
+# TVM's nvptx target marks its kernels as functions.
+_KERNEL_OR_FUNCTION = re.compile(rb"\.(?:entry|func)\s")
+_HEADER_BYTES = 200
 
 
 class _Cubin(NamedTuple):
@@ -144,3 +150,18 @@ class Fatbins:
         except (zstandard.ZstdError, LZ4BlockError):
             return b""
         return packed
+
+
+def plain_ptx(data: Buffer, start: int, end: int, by_tvm: bool) -> Iterator[Code]:
+    """One for each module with a kernel. Compilers hold the same words, but no kernel."""
+    found = data.find(_TARGET, start, end)
+    while found >= 0:
+        following = data.find(_TARGET, found + 1, end)
+        version = _VERSION.search(data[max(start, found - _HEADER_BYTES) : found])
+        if version and (name := _NAME.match(data, found, end)):
+            last = end if following < 0 else following
+            if (terminator := data.find(b"\0", found, last)) >= 0:
+                last = terminator
+            if (_KERNEL_OR_FUNCTION if by_tvm else _KERNEL).search(data, found, last):
+                yield Code("ptx", int(name[1]), name[2].decode(), int(version[1] + version[2]))
+        found = following

@@ -1,18 +1,19 @@
-"""Lists a layer's tar: in place if it is plain and on disk, and otherwise as a stream."""
+"""Tar reader."""
 
 import gzip
 import io
 import lzma
+import mmap
+import os
 import tarfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, Self, cast
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple, Self, cast
 
 import zstandard
 
-from gpurig.audit.model import Member
-from gpurig.audit.reading.content import from_buffer, from_stream
-from gpurig.audit.reading.fatbin import Buffer
+Buffer = bytes | mmap.mmap
 
 MOST_MEMBERS = 2_000_000
 # What tarfile and the decompressors raise on bad bytes.
@@ -37,6 +38,15 @@ _DECOMPRESSORS: dict[bytes, Any] = {
     ),
     b"\xfd7zXZ\0": lzma.open,
 }
+
+
+@contextmanager
+def mapped(file: IO[bytes]) -> Iterator[Buffer]:
+    if not file.seek(0, 2):
+        yield b""
+        return
+    with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        yield data
 
 
 class _Header(tarfile.TarInfo):
@@ -74,6 +84,47 @@ class Window(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0, /) -> int:
         self._position = max(0, offset + (0, self._position, self.size)[whence])
         return self._position
+
+
+class Span(NamedTuple):
+    """The position of a run of bytes within a file."""
+
+    start: int
+    size: int
+
+
+class _SpanReader(io.RawIOBase):
+    def __init__(self, descriptor: int, span: Span) -> None:
+        self._descriptor, self._span, self._position = descriptor, span, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._position = max(0, offset + (0, self._position, self._span.size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        room = memoryview(buffer)[: max(0, self._span.size - self._position)]
+        count = os.preadv(self._descriptor, [room], self._span.start + self._position)
+        self._position += count
+        return count
+
+    def close(self) -> None:
+        if not self.closed:
+            os.close(self._descriptor)
+        super().close()
+
+
+def open_span(file: IO[bytes], span: Span) -> IO[bytes]:
+    """Open a part of a file as a stream, which stays usable after `file` is closed.
+
+    Use this to read a whole layer: the pages read through a `Window` count as the process's memory.
+    """
+    return cast(IO[bytes], io.BufferedReader(_SpanReader(os.dup(file.fileno()), span)))
 
 
 def head_of(source: Window | io.BufferedReader) -> bytes:
@@ -114,19 +165,3 @@ def walk_tar(
             else:
                 yield entry, cast(io.BufferedReader, archive.extractfile(entry))
         raise tarfile.ReadError(f"it has {MOST_MEMBERS:,} entries or more")
-
-
-def read_layer(source: Window | io.BufferedReader) -> list[Member]:
-    return [_member(entry, content) for entry, content in walk_tar(source)]
-
-
-def _member(entry: tarfile.TarInfo, content: Window | io.BufferedReader | None) -> Member:
-    if ".." in entry.name.split("/"):
-        return Member(entry.name, "outside")
-    if isinstance(content, Window):
-        return from_buffer(entry.name, content.data, content.start, content.size)
-    if content is not None:
-        return from_stream(entry.name, content, entry.size)
-    if entry.issym() or entry.islnk():
-        return Member(entry.name, "symlink" if entry.issym() else "hardlink", entry.linkname)
-    return Member(entry.name, "dir" if entry.isdir() else "file")

@@ -1,31 +1,27 @@
 """Turns one file's content into a member, whether it lies on disk or passes in a stream."""
 
+import io
 import mmap
 import re
 import shutil
+import tarfile
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 from gpurig.audit.model import Binary, Member
 from gpurig.audit.reading import elf
-from gpurig.audit.reading.fatbin import Buffer
+from gpurig.image.tar_reader import (
+    Buffer,
+    Window,
+    mapped,
+    walk_tar,
+)
 from gpurig.store.cache import cache_folder
 
 LARGEST_BINARY = 16 * 10**9
 _LARGEST_SETTINGS = 65536
 _SETTINGS = re.compile(r"(?:^|/)(?:ld\.so\.conf[^/]*|ld\.so\.conf\.d/[^/]+|ld-musl-[^/]+\.path)$")
 _DEBUG_SYMBOLS = re.compile(r"(?:^|/)usr/lib/debug/|\.debug$")
-
-
-@contextmanager
-def mapped(file: IO[bytes]) -> Iterator[Buffer]:
-    if not file.seek(0, 2):
-        yield b""
-        return
-    with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        yield data
 
 
 def from_buffer(path: str, data: Buffer, start: int, size: int) -> Member:
@@ -63,3 +59,19 @@ def _is_binary(path: str, head: bytes) -> bool:
 
 def _settings(path: str, content: bytes) -> Member:
     return Member(path, "file", content.decode(errors="backslashreplace"))
+
+
+def read_layer(source: Window | io.BufferedReader) -> list[Member]:
+    return [_member(entry, content) for entry, content in walk_tar(source)]
+
+
+def _member(entry: tarfile.TarInfo, content: Window | io.BufferedReader | None) -> Member:
+    if ".." in entry.name.split("/"):
+        return Member(entry.name, "outside")
+    if isinstance(content, Window):
+        return from_buffer(entry.name, content.data, content.start, content.size)
+    if content is not None:
+        return from_stream(entry.name, content, entry.size)
+    if entry.issym() or entry.islnk():
+        return Member(entry.name, "symlink" if entry.issym() else "hardlink", entry.linkname)
+    return Member(entry.name, "dir" if entry.isdir() else "file")
