@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpurig.audit.reading.images import read_built, recall_from_engine
+from gpurig.audit.reading.images import read_built, read_from_cache
 from gpurig.audit.report import audit
 from gpurig.audit.subjects import audit_for_verify, read_image
 from gpurig.compat.cards import code_in_flags, has_code_for
@@ -49,10 +49,10 @@ def foreign_tag(engine, tmp_path, monkeypatch):
 
 
 def test_foreign_image_is_read_once(engine, foreign_tag):
-    assert recall_from_engine(engine, foreign_tag) is None
+    assert read_from_cache(engine, foreign_tag) is None
     read = list(read_image(foreign_tag, Progress()).tree.binaries())
     assert [path for path, _ in read] == ["/app/new.so"]
-    assert list(recall_from_engine(engine, foreign_tag).tree.binaries()) == read
+    assert list(read_from_cache(engine, foreign_tag).tree.binaries()) == read
 
 
 def test_verify_reads_a_new_image_only_if_it_could_still_pass(foreign_tag):

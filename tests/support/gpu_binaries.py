@@ -9,8 +9,9 @@ import tarfile
 import lz4.block
 import zstandard
 
-from gpurig.audit.reading.layers import Window, read_layer
+from gpurig.audit.reading.members import read_layer
 from gpurig.audit.tree import Subject, Tree
+from gpurig.image.tar_reader import Window
 
 KERNEL = b"\x7fELF" + bytes(60) + b".shstrtab\0.text.kernel\0"
 NO_KERNEL = b"\x7fELF" + bytes(60) + b".shstrtab\0"
