@@ -1,1 +1,58 @@
-"""Reproducible, verified GPU environments from one YAML spec."""
+"""Reproducible, verified GPU environments from one YAML spec.
+
+The names in `__all__` are gpurig's whole public API, and docs/api.md describes them. Every
+submodule is internal.
+"""
+
+# This file must run on Python 3.6 with no packages, because `python3 -m gpurig.probe` imports it.
+# So it imports nothing until one of the names is used, not even `typing`.
+
+__all__ = [
+    "AuditResult",
+    "BadInput",
+    "BuildResult",
+    "CheckResult",
+    "DiagnosisResult",
+    "Finding",
+    "GpurigError",
+    "LockResult",
+    "Progress",
+    "ToolFailed",
+    "VerifyResult",
+    "audit_image",
+    "build_image",
+    "check",
+    "diagnose_log",
+    "lock_spec",
+    "verify_image",
+]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gpurig.api import (
+        AuditResult,
+        BuildResult,
+        CheckResult,
+        DiagnosisResult,
+        LockResult,
+        VerifyResult,
+        audit_image,
+        build_image,
+        check,
+        diagnose_log,
+        lock_spec,
+        verify_image,
+    )
+    from gpurig.findings import BadInput, Finding, GpurigError, ToolFailed
+    from gpurig.progress import Progress
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module("gpurig.api"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,16 +1,18 @@
-from pathlib import Path
+"""The flags and the output of `gpurig audit`."""
+
 from typing import TYPE_CHECKING
 
 from invoke import Context, task
 
 from gpurig.cli import flags
-from gpurig.cli.output import reported
-from gpurig.findings import BadInput, has_errors
+from gpurig.cli.output import aligned, reported
+from gpurig.findings import has_errors
 
 if TYPE_CHECKING:
     from gpurig.audit.report import Audit
 
 _CELLS = {"native": "native", "jit": "JIT", "cannot-run": "NO"}
+# Well-known cards, which are shown as examples of each compute capability.
 _FAMILIAR = (
     "k520 k20 k40 k80 m10 m60 p100 p40 gtx1080ti v100 t4 rtx2080ti a100 a10g rtx3090 l4 l40s "
     "rtx4090 h100 h200 b200 b300 rtx5090 gb10"
@@ -38,30 +40,17 @@ def audit(
 ) -> None:
     """Say from its binaries, with no GPU, whether an image or a library runs on a card."""
     with reported(json) as result:
-        from gpurig.audit import report
-        from gpurig.audit.reading.paths import read_path
-        from gpurig.audit.subjects import chosen_cards, read_image
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.compat.parsing import with_flags
-        from gpurig.compat.stack import Stack
-        from gpurig.spec.locate import locate_spec
-        from gpurig.spec.project import default_tag
+        from gpurig.commands import audit as command
 
-        if (image is not None and path is not None) or "" in (image, path):
-            problem = "audit reads one thing: --image or --path."
-            raise BadInput.of("bad-flag", problem, "Give one of them, with a value.")
-        cards = chosen_cards(gpu or ())
-        driver = with_flags(Stack(), (), {"driver": driver}).driver
-        named = path or image or default_tag(locate_spec(None))
+        plan = command.plan_audit(image, path, gpu or (), driver)
         if context.config.run.dry:
-            result.lines.append(f"Would audit {named}.")
+            result.lines.append(f"Would audit {plan.subject}.")
             return
-        progress = TerminalProgress()
-        subject = read_path(Path(path).expanduser()) if path else read_image(named, progress)
-        done = report.audit(subject, cards, driver)
+        done = command.audit(plan, TerminalProgress())
         result.findings += done.findings
         result.fields |= _fields(done)
-        result.lines += _packages_table(done) + _conclusion(done, driver)
+        result.lines += _packages_table(done) + _conclusion(done, plan.driver)
 
 
 def _fields(done: "Audit") -> dict[str, object]:
@@ -95,7 +84,7 @@ def _packages_table(done: "Audit") -> list[str]:
         [printable(package), *(_CELLS[row[name]] for name in columns)]
         for package, row in done.verdicts.items()
     ]
-    return _aligned([["package", *columns], *rows])
+    return [*aligned([["package", *columns], *rows]), ""]
 
 
 def _conclusion(done: "Audit", driver: str | None) -> list[str]:
@@ -112,7 +101,7 @@ def _conclusion(done: "Audit", driver: str | None) -> list[str]:
             until = f"to {it.card.last_driver}" if it.card.last_driver else "or later"
             runs = "JIT" if it.needs_jit else "native"
             rows.append([str(it.card), ", ".join(examples), runs, f"{it.lowest_driver} {until}"])
-        lines += _aligned(rows)
+        lines += [*aligned(rows), ""]
     if done.lowest_driver and not has_errors(done.findings):
         lines.append(f"Lowest driver: {done.lowest_driver}.")
     if done.cards and done.verdicts:
@@ -122,9 +111,3 @@ def _conclusion(done: "Audit", driver: str | None) -> list[str]:
         lines += [f"Has code that runs on {listed(working)}{with_driver}."] * bool(working)
         lines += [f"Cannot run on {listed(failing)}{with_driver}."] * bool(failing)
     return [*lines, "The audit failed." if has_errors(done.findings) else "The audit passed."]
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return [*lines, ""]

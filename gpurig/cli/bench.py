@@ -1,10 +1,11 @@
+"""The flags and the output of `gpurig bench`."""
+
 from pathlib import Path
 
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
-from gpurig.findings import BadInput
 
 
 @task(
@@ -33,31 +34,17 @@ def bench(
 ) -> None:
     """Measure the GPUs and time workloads, in an image, on a host or here."""
     with reported(json, diagnosed=True) as result:
-        from gpurig.bench import config as configs
-        from gpurig.bench.benchmark import Benchmark, earlier_run, run_benchmark
         from gpurig.bench.exports import as_data
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.outputs import require_folder
-        from gpurig.spec.values import BadValue
+        from gpurig.commands import bench as command
         from gpurig.target.choice import chosen_target
-        from gpurig.target.prober import prober_for
 
         choice, folder = chosen_target(image, host, key, local), Path(output).expanduser()
-        try:
-            only = None if device is None else configs.device(device)
-        except BadValue as error:
-            raise BadInput.of("bad-flag", f"--device: {error.problem}", error.remedy) from None
-        path = Path(config).expanduser() if config else configs.QUICK
-        earlier = earlier_run(Path(compare).expanduser()) if compare else None
-        benchmark = Benchmark(path, configs.load_config(path, only), folder, earlier)
-        require_folder(folder, "--output")
+        benchmark = command.plan_bench(flags.path(config), device, folder, flags.path(compare))
         if context.config.run.dry:
             result.lines.append(f"Would run {len(benchmark.jobs)} cases on {choice}.")
             return
-        progress, seconds = TerminalProgress(), sum(job.timeout for job in benchmark.jobs)
-        with choice.opened(progress, extra_seconds=seconds) as target:
-            prober = prober_for(target, python)
-            run, findings = run_benchmark(benchmark, prober, str(choice), progress)
+        run, findings = command.bench(benchmark, choice, python, TerminalProgress())
         result.findings += findings
         result.fields |= as_data(run) | {"output": str(folder)}
         for it in run.outcomes:

@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig build-image`."""
+
 from pathlib import Path
 
 from invoke import Context, task
@@ -37,41 +39,29 @@ def build_image(
     """Build a spec's Docker image, and verify it."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands.build_request import BuildOptions
-        from gpurig.commands.unchanged import retag_if_unchanged
-        from gpurig.spec.project import default_tag, open_project
+        from gpurig.commands import build_image as command
 
-        progress, lock = TerminalProgress(), None
-        if bundle is None:
-            project = open_project(spec)
-        elif context.config.run.dry:
+        if context.config.run.dry and bundle is not None:  # Opening a bundle fills the store.
             result.lines.append(f"Would build {tag or 'an image'} from {bundle}.")
             return
-        else:
-            from gpurig.commands.bundle import read_bundle
-
-            own = open_project(spec) if spec else None
-            project, lock = read_bundle(Path(bundle).expanduser(), own, progress)
-        result.findings += project.findings
-        if context.config.run.dry:
-            name = tag or default_tag(project.spec_path)
-            result.lines.append(f"Would build {name} from {project.spec_path}.")
-            return
-        options = BuildOptions(
+        options = command.BuildOptions(
             tag=tag,
             locked=locked,
-            offline=offline or bundle is not None,
-            output=Path(output).expanduser() if output else None,
+            offline=offline,
+            output=flags.path(output),
             sandbox=sandbox,
             verify=verify,
-            junit=Path(junit).expanduser() if junit else None,
-            lock=lock,
+            junit=flags.path(junit),
         )
-        if (built := retag_if_unchanged(project, options)) is None:
-            from gpurig.commands import build_image as building
-
-            built = building.build_image(project, options, progress)
-
+        progress = TerminalProgress()
+        bundle_path = None if bundle is None else Path(bundle).expanduser()
+        project, options = command.open_inputs(spec, bundle_path, options, progress)
+        result.findings += project.findings
+        if context.config.run.dry:
+            name = options.tag_for(project)
+            result.lines.append(f"Would build {name} from {project.spec_path}.")
+            return
+        built = command.build_image(project, options, progress)
         result.findings += built.findings
         result.fields |= {
             "image": built.tag,

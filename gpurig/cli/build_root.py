@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig build-root`."""
+
 from pathlib import Path
 
 from invoke import Context, task
@@ -25,7 +27,7 @@ def build_root(
     """Build a spec's files into a folder, as root and without Docker. The Dockerfile runs this."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands import build_image
+        from gpurig.commands import build_root as command
         from gpurig.spec.project import open_project
 
         project, folder = open_project(spec), Path(output).expanduser()
@@ -33,7 +35,7 @@ def build_root(
         if context.config.run.dry:
             result.lines.append(f"Would build the files of {project.spec_path} in {folder}.")
             return
-        checked = Path(dockerfile) if dockerfile else None
-        image = build_image.build_root(project, folder, checked, TerminalProgress())
+        dockerfile_path = Path(dockerfile) if dockerfile else None
+        image = command.build_root(project, folder, dockerfile_path, TerminalProgress())
         result.fields |= {"root": str(folder), "id": image.id}
         result.lines.append(f"Built the files of image {image.id} in {folder}.")

@@ -1,21 +1,14 @@
+"""The flags and the output of `gpurig bundle`."""
+
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
 
-# For each command that needs all of a lock's files.
-GATHERING = {
-    "spec": flags.SPEC,
-    "locked": "Refuse a lock that is missing or out of date.",
-    "offline": "Use the lock and the cache as they are, and download nothing.",
-    "sandbox": flags.SANDBOX,
-    "json": flags.JSON,
-}
-
 
 @task(
     auto_shortflags=False,
-    help=GATHERING | {"output": "The file to write. Default: NAME.bundle.tar, after the spec."},
+    help=flags.FETCH | {"output": "The file to write. Default: NAME.bundle.tar, after the spec."},
 )
 def bundle(
     context: Context,
@@ -31,20 +24,17 @@ def bundle(
         from shlex import quote
 
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands import bundle as bundling
-        from gpurig.spec.project import open_project
+        from gpurig.commands import bundle as command
+        from gpurig.layers.build_inputs import Fetcher
 
-        project = open_project(spec)
+        project, path = command.plan_bundle(spec, output)
         result.findings += project.findings
-        path = bundling.output_path(project, output, ".bundle.tar")
         if context.config.run.dry:
             result.lines.append(f"Would bundle {project.spec_path} as {path}.")
             return
-        how = bundling.Gathering(locked, offline, sandbox)
-        made = bundling.make_bundle(project, path, how, TerminalProgress())
-        size, files = path.stat().st_size, len(bundling.needed_files(made.lock))
-        result.fields |= {"bundle": str(path), "size": size, "files": files}
-        result.findings += made.findings
-        result.add_changes(made.changes)
-        result.lines.append(f"Wrote {path}: {files} files, {size / 1e9:.2f} GB.")
+        made = command.bundle(project, path, Fetcher(locked, offline, sandbox), TerminalProgress())
+        result.fields |= {"bundle": str(path), "size": made.size, "files": made.files}
+        result.findings += made.locked.findings
+        result.add_changes(made.locked.changes)
+        result.lines.append(f"Wrote {path}: {made.files} files, {made.size / 1e9:.2f} GB.")
         result.lines.append(f"Build from it with: gpurig build-image --bundle {quote(str(path))}")

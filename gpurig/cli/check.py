@@ -1,13 +1,15 @@
+"""The flags and the output of `gpurig check`."""
+
 from typing import TYPE_CHECKING
 
 from invoke import Context, task
 
 from gpurig.cli import flags
-from gpurig.cli.output import Result, reported
+from gpurig.cli.output import reported
 from gpurig.findings import has_errors
 
 if TYPE_CHECKING:
-    from gpurig.compat.stack import Stack
+    from gpurig.commands.check import Checked
 
 _VERDICTS = {
     "fits": "These parts fit together.",
@@ -49,49 +51,34 @@ def check(
 ) -> None:
     """Say, offline, whether a spec or some versions fit together, and what to change."""
     with reported(json) as result:
-        from gpurig.compat import check as judging
-        from gpurig.compat.parsing import with_flags
-        from gpurig.compat.stack import Stack
+        from gpurig.commands import check as command
 
         versions = {"driver": driver, "cuda": cuda, "gcc": gcc, "python": python, "torch": torch}
         versions |= {"torchvision": torchvision, "numpy": numpy, "tvm": tvm}
-        stack = Stack()
-        if spec is not None or not (gpu or any(it is not None for it in versions.values())):
-            from gpurig.spec.load import load_spec
-            from gpurig.spec.locate import locate_spec
-
-            path = locate_spec(spec)
-            loaded = load_spec(path)
-            if loaded.requirements:
-                from gpurig.spec.framework_lines import with_requirements
-
-                loaded, requirements = with_requirements(loaded, path.parent)
-                result.findings += requirements.findings
-            stack = loaded.stack
-            result.lines.append(f"Spec: {path}")
-        stack = judging.with_full_cuda(with_flags(stack, gpu or (), versions))
-        result.findings += judging.check(stack)
-        verdict = result.fields["verdict"] = judging.verdict(result.findings)
-        _describe(stack, result)
-        result.lines.append(_VERDICTS[verdict])
+        checked = command.check(spec, gpu or (), versions)
+        result.findings += checked.findings
+        result.fields |= _fields(checked)
+        result.lines += _lines(checked)
 
 
-def _describe(stack: "Stack", result: Result) -> None:
-    from gpurig.compat.stack import driver_range
-
-    first, last = driver_range(stack)
-    cuda = stack.torch_cuda or stack.cuda
-    result.fields |= {
+def _fields(checked: "Checked") -> dict[str, object]:
+    return {
+        "verdict": checked.verdict,
         "gpus": [
             {"name": it.name, "sm": it.capability, "drivers": [it.first_driver, it.last_driver]}
-            for it in stack.cards
+            for it in checked.stack.cards
         ],
-        "cuda": cuda,
-        "drivers": [first, last and str(last)],
+        "cuda": checked.cuda,
+        "drivers": [checked.lowest_driver, checked.last_driver and str(checked.last_driver)],
     }
-    for card in stack.cards:
+
+
+def _lines(checked: "Checked") -> list[str]:
+    lines = [f"Spec: {checked.spec_path}"] if checked.spec_path else []
+    for card in checked.stack.cards:
         until = f"to {card.last_driver}" if card.last_driver else "and later"
-        result.lines.append(f"{card}: drivers {card.first_driver} {until}.")
-    if cuda and first and not has_errors(result.findings):
-        until = f"to {last}" if last else "or later"
-        result.lines.append(f"With CUDA {cuda}, use driver {first} {until}.")
+        lines.append(f"{card}: drivers {card.first_driver} {until}.")
+    if checked.cuda and checked.lowest_driver and not has_errors(checked.findings):
+        until = f"to {checked.last_driver}" if checked.last_driver else "or later"
+        lines.append(f"With CUDA {checked.cuda}, use driver {checked.lowest_driver} {until}.")
+    return [*lines, _VERDICTS[checked.verdict]]

@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig clean`."""
+
 from invoke import Context, task
 
 from gpurig.cli import flags
@@ -24,10 +26,10 @@ def clean(
     with reported(json) as result:
         from rich.filesize import decimal
 
-        from gpurig.commands import clean as cleaning
+        from gpurig.commands import clean as command
 
         dry = bool(context.config.run.dry)
-        cleaned = cleaning.clean(days, max_size, all, dry)
+        cleaned = command.clean(days, max_size, all, dry)
         size = sum(folder.size for folder in cleaned.folders)
         removed = sum(folder.removed for folder in cleaned.folders)
         result.fields |= {

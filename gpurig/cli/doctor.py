@@ -1,8 +1,10 @@
+"""The flags and the output of `gpurig doctor`."""
+
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
-from gpurig.findings import BadInput, has_errors
+from gpurig.findings import has_errors
 
 
 @task(
@@ -29,25 +31,14 @@ def doctor(
 ) -> None:
     """Name the root cause of a GPU fault, on a live target or from a log."""
     with reported(json) as result:
-        subjects = [it for it in (log, local or None, host, image) if it is not None]
-        if len(subjects) > 1 or (key and not host) or (python and log):
-            problem = "doctor examines one thing: --log, --local, --host or --image."
-            remedy = "Give one. --key goes with --host, and --python with any but --log."
-            raise BadInput.of("bad-flag", problem, remedy)
-        if log is not None:
-            from gpurig.doctor.logs.diagnose import diagnose_file
+        from gpurig.cli.progress import TerminalProgress
+        from gpurig.commands import doctor as command
 
-            diagnosis = diagnose_file(log)
-        elif context.config.run.dry:
+        plan = command.plan_doctor(log, local, host, key, image, python)
+        if context.config.run.dry and log is None:  # Reading a log changes nothing.
             result.lines.append(f"Would examine {host or image or 'this machine'}.")
             return
-        else:
-            from gpurig.cli.progress import TerminalProgress
-            from gpurig.doctor.live.diagnose import diagnose_target
-            from gpurig.target.choice import TargetChoice
-
-            with TargetChoice(image, host, key).opened(TerminalProgress()) as target:
-                diagnosis = diagnose_target(target, python)
+        diagnosis = command.doctor(plan, TerminalProgress())
         result.findings += diagnosis.findings
         result.fields["found"] = diagnosis.found
         result.lines += [f"{name}: {value}" for name, value in diagnosis.found.items()]

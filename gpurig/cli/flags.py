@@ -1,4 +1,6 @@
-"""Help for the flags that several commands share."""
+"""The help texts and conversions of the flags that several commands share."""
+
+from pathlib import Path
 
 SPEC = "A shipped spec's name, or a path. Default: ./gpurig.yaml if present, else cuda10.2."
 SANDBOX = "docker or chroot. Default: docker, or chroot for root when no engine answers."
@@ -13,3 +15,16 @@ TARGET = {
     "local": "The target is this machine.",
     "python": "The target's Python for the GPU work. Default: from its PATH.",
 }
+# For the commands that fetch all of a lock's files.
+FETCH = {
+    "spec": SPEC,
+    "locked": "Refuse a lock that is missing or out of date.",
+    "offline": "Use the lock and the cache as they are, and download nothing.",
+    "sandbox": SANDBOX,
+    "json": JSON,
+}
+
+
+def path(value: str | None) -> Path | None:
+    """Return an optional flag's path, with a leading ~ expanded."""
+    return Path(value).expanduser() if value else None

@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig init`."""
+
 from pathlib import Path
 
 from invoke import Context, task
@@ -29,15 +31,10 @@ def init(
 ) -> None:
     """Write a spec with the newest stack that works on some cards, or for an old project."""
     with reported(json) as result:
-        from gpurig.commands.init import draft_spec, save_new
+        from gpurig.commands.init import plan_init, save_new
 
-        if from_ is None:
-            draft = draft_spec(gpu or [], cuda, driver)
-        else:
-            from gpurig.revive.draft import draft_from
-
-            given, target = Path(from_).expanduser(), Path(output).expanduser()
-            draft = draft_from(given, gpu or [], cuda, driver, target)
+        project = None if from_ is None else Path(from_).expanduser()
+        draft = plan_init(project, gpu or [], cuda, driver, Path(output).expanduser())
         result.findings += draft.findings
         result.fields |= {"spec": None, "text": draft.text}
         if output == "-":

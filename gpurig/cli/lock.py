@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig lock`."""
+
 from invoke import Context, task
 
 from gpurig.cli import flags
@@ -23,21 +25,17 @@ def lock(
     """Pin every .deb, conda package and wheel of a spec by sha256."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.layers.lock_sandbox import LockSandbox
-        from gpurig.lock.update import update_lock
-        from gpurig.sandbox.machine import Machine
-        from gpurig.spec.project import open_project
-        from gpurig.store.store import Store
+        from gpurig.commands import lock as command
 
-        project, progress = open_project(spec), TerminalProgress()
-        machine = Machine(sandbox, progress)
-        result.findings += project.findings
-        result.fields["lock"] = str(project.lock_path)
+        progress = TerminalProgress()
+        plan = command.plan_lock(spec, sandbox, progress)
+        path = plan.project.lock_path
+        result.findings += plan.project.findings
+        result.fields["lock"] = str(path)
         if context.config.run.dry:
-            result.lines.append(f"Would bring {project.lock_path} up to date.")
+            result.lines.append(f"Would bring {path} up to date.")
             return
-        store = Store(progress)
-        locked = update_lock(project, store, LockSandbox(store, machine), upgrade)
+        locked = command.lock(plan, upgrade, progress)
         result.findings += locked.findings
         result.add_changes(locked.changes)
-        result.lines.append(f"{project.lock_path} is up to date.")
+        result.lines.append(f"{path} is up to date.")

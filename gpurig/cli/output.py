@@ -1,6 +1,5 @@
 """Prints a command's result or failure, as text or JSON, and sets the exit status."""
 
-import errno
 import json
 import signal
 import sys
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gpurig.findings import Faulty, Finding, GpurigError, ToolFailed, by_severity, has_errors
+from gpurig.findings.os_errors import os_error_finding
 
 if TYPE_CHECKING:
     from gpurig.lock.changes import Change
@@ -61,7 +61,7 @@ def reported(as_json: bool, diagnosed: bool = False) -> Iterator[Result]:
     except GpurigError as error:
         result, status = Result([*error.findings]), error.exit_status
     except OSError as error:
-        result, status = Result([_system_failure(error)]), ToolFailed.exit_status
+        result, status = Result([os_error_finding(error)]), ToolFailed.exit_status
     except KeyboardInterrupt:
         stopped = Finding("interrupted", "error", "Interrupted.", "Run it again: downloads resume.")
         result, status = Result([stopped]), _INTERRUPTED
@@ -98,10 +98,3 @@ def _print_findings(findings: Sequence[Finding]) -> None:
     for finding in findings:
         text = f"{finding.severity}: {finding.located_problem}\n{finding.remedy} [{finding.code}]"
         print(text.replace("\n", "\n  "), file=sys.stderr)
-
-
-def _system_failure(error: OSError) -> Finding:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        remedy = "Free some space, or point GPURIG_CACHE at a bigger disk."
-        return Finding("disk-full", "error", str(error), remedy)
-    return Finding("system-error", "error", str(error), "Mend that, and run the command again.")

@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig push`."""
+
 from invoke import Context, task
 
 from gpurig.cli import flags
@@ -23,17 +25,13 @@ def push(
     """Send an image to a registry, with Docker's own credentials, and print its digest."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands.push import destination, push_image
-        from gpurig.spec.locate import locate_spec
-        from gpurig.spec.project import default_tag
+        from gpurig.commands.push import plan_push, push_image
 
-        image = image or default_tag(locate_spec(spec))
-        name, progress = destination(image, to), TerminalProgress()
+        image, name = plan_push(image, spec, to)
         if context.config.run.dry:
             result.lines.append(f"Would push {image} to {name}.")
             return
-        pushed = push_image(image, name, progress)
-        progress.say(f"Sent {pushed.sent} layer(s); the registry had {pushed.skipped}")
+        pushed = push_image(image, name, TerminalProgress())
         result.fields |= {"image": pushed.name, "digest": pushed.digest}
         result.fields |= {"reference": pushed.reference, "sent": pushed.sent}
         result.lines.append(pushed.reference)

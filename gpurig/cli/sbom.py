@@ -1,12 +1,14 @@
+"""The flags and the output of `gpurig sbom`."""
+
 from invoke import Context, task
 
-from gpurig.cli.bundle import GATHERING
+from gpurig.cli import flags
 from gpurig.cli.output import reported
 
 
 @task(
     auto_shortflags=False,
-    help=GATHERING | {"output": "The file to write. Default: NAME.cdx.json, after the spec."},
+    help=flags.FETCH | {"output": "The file to write. Default: NAME.cdx.json, after the spec."},
 )
 def sbom(
     context: Context,
@@ -20,16 +22,14 @@ def sbom(
     """List a spec's packages in CycloneDX, with their hashes, package URLs and licences."""
     with reported(json) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands.bundle import Gathering, output_path
-        from gpurig.commands.sbom import write_sbom
-        from gpurig.spec.project import open_project
+        from gpurig.commands.sbom import plan_sbom, write_sbom
+        from gpurig.layers.build_inputs import Fetcher
 
-        project = open_project(spec)
-        path = output_path(project, output, ".cdx.json")
+        project, path = plan_sbom(spec, output)
         if context.config.run.dry:
             result.lines.append(f"Would list the packages of {project.spec_path} in {path}.")
             return
-        listed = write_sbom(project, path, Gathering(locked, offline, sandbox), TerminalProgress())
+        listed = write_sbom(project, path, Fetcher(locked, offline, sandbox), TerminalProgress())
         result.findings += listed.findings
         result.fields |= {"sbom": str(path), "components": listed.count}
         result.add_changes(listed.changes)

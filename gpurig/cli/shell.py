@@ -1,3 +1,5 @@
+"""The flags and the output of `gpurig shell`."""
+
 import sys
 
 from invoke import Context, task
@@ -30,11 +32,10 @@ def shell(
     """Open an image as yourself, with the current folder at /workspace."""
     with reported(as_json=False) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.spec.locate import locate_spec
-        from gpurig.spec.project import default_tag
-        from gpurig.target.shell import open_shell
+        from gpurig.commands.shell import open_shell
+        from gpurig.target.choice import chosen_image
 
-        image = image or default_tag(locate_spec(spec))
+        image = chosen_image(image, spec)
         if context.config.run.dry:
             result.lines.append(f"Would open a shell in {image}.")
             return

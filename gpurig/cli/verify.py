@@ -1,4 +1,4 @@
-from pathlib import Path
+"""The flags and the output of `gpurig verify`."""
 
 from invoke import Context, task
 
@@ -33,21 +33,18 @@ def verify(
     """Check a target against the lock that it carries, and run kernels on its GPUs."""
     with reported(json, diagnosed=True) as result:
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.outputs import require_writable
-        from gpurig.target.choice import chosen_prefix, chosen_target
-        from gpurig.verify.run import verify_image, verify_target
+        from gpurig.commands import verify as command
 
-        choice, progress = chosen_target(image, host, key, local, spec), TerminalProgress()
-        prefix = None if choice.image else chosen_prefix(spec)
+        plan = command.plan_verify(image, spec, host, key, local)
         if context.config.run.dry:
-            result.lines.append(f"Would verify {choice}.")
+            result.lines.append(f"Would verify {plan.target}.")
             return
-        if junit_path := Path(junit).expanduser() if junit else None:
-            require_writable(junit_path, "--junit")
-        progress.say(f"Verifying {choice}")
-        with choice.opened(progress, sandbox) as target:
-            if image := choice.image:
-                report = verify_image(target, image, progress, junit_path, require_gpu, python)
-            else:
-                report = verify_target(target, junit_path, require_gpu, python, prefix)
+        report = command.verify(
+            plan,
+            TerminalProgress(),
+            require_gpu=require_gpu,
+            junit=flags.path(junit),
+            sandbox=sandbox,
+            python=python,
+        )
         result.add_report(report)

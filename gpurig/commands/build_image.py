@@ -1,43 +1,99 @@
-"""Locks a spec, builds its image, delivers it and verifies it."""
+"""`build-image`: locks a spec, builds its image, loads or saves it, and verifies it.
 
-import os
+The solvers and the layer builders are imported inside the functions that use them, because a build
+with nothing to do would otherwise spend most of its time on imports.
+"""
+
 from contextlib import closing, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gpurig.commands.build_request import BuildOptions, Built, BuiltLayer
-from gpurig.commands.unchanged import remember
-from gpurig.findings import BadInput
-from gpurig.image.archive import write_archive
-from gpurig.image.dockerfile import require_agreement
+from gpurig.findings import BadInput, Finding
+from gpurig.image.build_records import BuildRecord, BuiltLayer, retag_recorded, save_record
 from gpurig.image.engine import Engine
 from gpurig.image.oci import Image, full_tag
-from gpurig.image.preloader import Preloader
-from gpurig.layers.assemble import assemble_image
-from gpurig.layers.build import OnLowest
-from gpurig.layers.environment import environment
-from gpurig.layers.lock_sandbox import LockSandbox
-from gpurig.layers.plan import plan_layers
-from gpurig.lock.file import parse_lock
-from gpurig.lock.model import Lock
-from gpurig.lock.update import LockResult, frozen_lock, prepare_store, update_lock
 from gpurig.outputs import require_writable
 from gpurig.progress import Progress
-from gpurig.sandbox.chroot import unpack_layers
-from gpurig.sandbox.machine import CHROOT, Machine
-from gpurig.spec.project import Project, default_tag
-from gpurig.store.store import Store
-from gpurig.target.chroot import chroot_target
-from gpurig.target.container import container_target
+from gpurig.spec.project import Project, default_tag, open_project
+
+if TYPE_CHECKING:
+    from gpurig.lock.changes import Change
+    from gpurig.lock.model import Lock
+    from gpurig.verify.report import Report
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    tag: str | None = None
+    locked: bool = False
+    offline: bool = False
+    output: Path | None = None
+    sandbox: str | None = None
+    verify: bool = True
+    junit: Path | None = None
+    lock: "Lock | None" = None  # A bundle's lock, to build from instead of the project's file.
+
+    def tag_for(self, project: Project) -> str:
+        return self.tag or default_tag(project.spec_path)
+
+
+@dataclass(frozen=True)
+class Built:
+    tag: str
+    id: str
+    layers: list[BuiltLayer]
+    findings: list[Finding]  # The lock's warnings.
+    in_engine: bool = True  # False if the image was only written to `archive`.
+    archive: Path | None = None
+    changes: list["Change"] = field(default_factory=list)  # The pins that relocking moved.
+    report: "Report | None" = None  # None if the image was not verified.
+
+
+def open_inputs(
+    spec: str | None, bundle: Path | None, options: BuildOptions, progress: Progress
+) -> tuple[Project, BuildOptions]:
+    """Return the project to build and the options to build it with.
+
+    A bundle is copied into the store, and makes the build an offline one. Its spec is the one to
+    build unless `spec` names another.
+    """
+    if bundle is None:
+        return open_project(spec), options
+    from gpurig.layers.build_inputs import load_bundle
+
+    project, lock = load_bundle(bundle, open_project(spec) if spec else None, progress)
+    return project, replace(options, offline=True, lock=lock)
 
 
 def build_image(project: Project, options: BuildOptions, progress: Progress) -> Built:
-    tag = full_tag(options.tag or default_tag(project.spec_path))
+    """Build a project's image. One that fails verification is kept, and returned with a report."""
+    return retag_if_unchanged(project, options) or _build(project, options, progress)
+
+
+def retag_if_unchanged(project: Project, options: BuildOptions) -> Built | None:
+    """Tag the image of an identical earlier build, or return None if a real build is needed."""
+    if options.verify or options.output or options.junit or options.sandbox or options.lock:
+        return None
+    tag = full_tag(options.tag_for(project))
+    record = retag_recorded(project, tag)
+    return Built(tag, record.id, record.layers, record.findings) if record else None
+
+
+def _build(project: Project, options: BuildOptions, progress: Progress) -> Built:
+    from gpurig.image.archive import write_archive
+    from gpurig.image.preloader import Preloader
+    from gpurig.layers.assemble import assemble_image
+    from gpurig.layers.lock_sandbox import LockSandbox
+    from gpurig.lock.update import LockResult, frozen_lock, prepare_store, update_lock
+    from gpurig.sandbox.machine import Machine
+    from gpurig.store.store import Store
+
+    # Refuse bad flags, a stale lock and a machine with no sandbox before anything is downloaded.
+    tag = full_tag(options.tag_for(project))
     _check_outputs(options)
     lock = options.lock or frozen_lock(project, options.locked, options.offline)
-
     machine = Machine(options.sandbox, progress)
-    # Asked now, so that a machine with no sandbox hears of it before anything is downloaded.
     engine = None if machine.uses_chroot and options.output else machine.engine
     archive = options.output
     if engine is None and archive is None:
@@ -48,9 +104,13 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
     locked = (
         LockResult(lock, []) if lock else update_lock(project, store, LockSandbox(store, machine))
     )
+
+    # The preloader sends the lowest layers to Docker while the higher ones are still being built.
     with closing(Preloader(engine)) if engine else nullcontext() as preloader:
-        locked, image = _assemble(
-            project, locked, store, machine, preloader.offer if preloader else None
+        locked = prepare_store(project, locked, store)
+        on_lowest = preloader.offer if preloader else None
+        image = assemble_image(
+            locked.lock, project.dotfiles, store, lambda: machine.sandbox, on_lowest
         )
         if archive:
             progress.say(f"Writing {archive}")
@@ -61,64 +121,18 @@ def build_image(project: Project, options: BuildOptions, progress: Progress) -> 
             engine.load(image, tag)
 
     layers = [BuiltLayer(name=it.name, digest=it.digest, size=it.size) for it in image.layers]
-    built = Built(tag, image.id, layers, locked.findings, bool(engine), archive, locked.changes)
     if engine and project.is_on_disk:
-        _remember(project, locked.lock, built, engine)
-    if not options.verify:
-        return built
-
-    # Imported here because it brings in pytest.
-    from gpurig.verify.run import verify_image
-
-    progress.say(f"Verifying {tag}")
-    with container_target(engine, tag) if engine else chroot_target(image) as target:
-        return replace(built, report=verify_image(target, image, progress, options.junit))
-
-
-def build_root(
-    project: Project, folder: Path, dockerfile: Path | None, progress: Progress
-) -> Image:
-    """The image's files in a new folder."""
-    if folder.exists() or not folder.absolute().parent.is_dir():
-        problem = f"{folder} must not exist yet, and the folder above it must."
-        raise BadInput.of("bad-flag", problem, "Give --output another path.")
-    machine, store = Machine(CHROOT, progress), Store(progress)
-    _ = machine.sandbox  # Only root can give the files their owners.
-    locked = update_lock(project, store, LockSandbox(store, machine))
-    if dockerfile:
-        spec = os.environ.get("SPEC", str(project.spec_path))
-        require_agreement(dockerfile, spec, environment(locked.lock), os.environ)
-    _, image = _assemble(project, locked, store, machine)
-    progress.say(f"Writing {folder}")
-    unpack_layers(image.layers, folder)
-    return image
-
-
-def _assemble(
-    project: Project,
-    locked: LockResult,
-    store: Store,
-    machine: Machine,
-    on_lowest: OnLowest | None = None,
-) -> tuple[LockResult, Image]:
-    locked = prepare_store(project, locked, store)
-    return locked, assemble_image(
-        locked.lock, project.dotfiles, store, lambda: machine.sandbox, on_lowest
+        _record(project, locked.lock, BuildRecord(image.id, layers, locked.findings), tag, engine)
+    report = _verify(image, tag, engine, options.junit, progress) if options.verify else None
+    return Built(
+        tag, image.id, layers, locked.findings, bool(engine), archive, locked.changes, report
     )
-
-
-def _remember(project: Project, lock: Lock, built: Built, engine: Engine) -> None:
-    """By the lock as it is saved, line ends and all, unless that has changed during the build."""
-    with suppress(BadInput, OSError):  # The image is built, and a full disk must not deny it.
-        saved = project.lock_path.read_bytes()
-        if parse_lock(saved, str(project.lock_path)) == lock:
-            remember(project, saved, [plan.key for plan in plan_layers(lock)], built, engine)
 
 
 def _check_outputs(options: BuildOptions) -> None:
     if options.output:
         require_writable(options.output, "--output")
-        if options.output.suffix != ".tar":  # A slip must not overwrite the spec or its lock.
+        if options.output.suffix != ".tar":  # A typo must not overwrite the spec or its lock.
             problem = f"--output writes an uncompressed tar, which {options.output} is not."
             raise BadInput.of("bad-flag", problem, "End the name with .tar.")
     if options.junit:
@@ -126,3 +140,27 @@ def _check_outputs(options: BuildOptions) -> None:
         if not options.verify:
             problem = "--junit has nothing to report under --no-verify."
             raise BadInput.of("bad-flag", problem, "Leave out one of the two.")
+
+
+def _record(project: Project, lock: "Lock", record: BuildRecord, tag: str, engine: Engine) -> None:
+    """Record the build under the lock file's exact bytes, unless the file changed meanwhile."""
+    from gpurig.layers.plan import plan_layers
+    from gpurig.lock.file import parse_lock
+
+    with suppress(BadInput, OSError):  # The image is built, so a full disk is no failure here.
+        saved = project.lock_path.read_bytes()
+        if parse_lock(saved, str(project.lock_path)) == lock:
+            keys = [plan.key for plan in plan_layers(lock)]
+            save_record(project, saved, keys, record, tag, engine)
+
+
+def _verify(
+    image: Image, tag: str, engine: Engine | None, junit: Path | None, progress: Progress
+) -> "Report":
+    from gpurig.target.chroot import chroot_target
+    from gpurig.target.container import container_target
+    from gpurig.verify.run import verify_image
+
+    progress.say(f"Verifying {tag}")
+    with container_target(engine, tag) if engine else chroot_target(image) as target:
+        return verify_image(target, image, progress, junit)

@@ -1,4 +1,4 @@
-"""Drafts a new spec, and saves it without overwriting anything."""
+"""`init`: drafts a spec for some cards or for an old project, and saves it as a new file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +12,23 @@ from gpurig.doctor.live.survey import survey_machine
 from gpurig.findings import BadInput, Faulty, Finding, has_errors
 from gpurig.findings.messages import listed
 from gpurig.outputs import require_writable
-from gpurig.revive.draft import Draft, require_known_cards
+from gpurig.revive.draft import Draft, draft_from, require_known_cards
 from gpurig.spec.locate import LOCAL_SPEC
 from gpurig.spec.template import commented_spec
 from gpurig.target.local import LocalTarget
 
 
+def plan_init(
+    project: Path | None, gpus: list[str], cuda: str | None, driver: str | None, output: Path
+) -> Draft:
+    """Draft a spec from an old project's files if one is given, and otherwise for the cards."""
+    if project is None:
+        return draft_spec(gpus, cuda, driver)
+    return draft_from(project, gpus, cuda, driver, output)
+
+
 def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
+    """Draft a spec with the newest stack that runs on the cards, by default this machine's."""
     asked = with_flags(Stack(), gpus, {"cuda": cuda, "driver": driver})
     findings: list[Finding] = []
     if not asked.gpus:
@@ -36,6 +46,7 @@ def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
 
 
 def _for_this_machine(asked: Stack) -> tuple[Stack, list[Finding]]:
+    """Add this machine's cards to the stack, and its driver too if some stack runs on it."""
     machine = survey_machine(LocalTarget())
     if not machine.gpus:
         remedy = "Name the cards that the spec is for, as in --gpu k80."
@@ -52,6 +63,7 @@ def _for_this_machine(asked: Stack) -> tuple[Stack, list[Finding]]:
 
 
 def _why_not(asked: Stack) -> list[Finding]:
+    """Explain why no stack that gpurig installs meets the request."""
     for stack in (asked, replace(asked, toolkit="conda")):
         if has_errors(found := check(stack)):
             return found
@@ -80,6 +92,7 @@ def _without_torch(asked: Stack) -> Finding:
 
 
 def save_new(path: Path, text: str) -> Path:
+    """Write a spec to `path`, or into it if it is a folder. No file is ever overwritten."""
     path = path / LOCAL_SPEC if path.is_dir() else path
     require_writable(path, "--output")
     try:

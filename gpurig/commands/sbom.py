@@ -1,25 +1,32 @@
-"""Gathers a project's packages, and writes their list."""
+"""`sbom`: fetches a project's packages, reads their licences, and lists them in CycloneDX."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpurig.commands.bundle import Gathering, project_name
 from gpurig.findings import Finding
+from gpurig.layers.build_inputs import Fetcher
 from gpurig.lock.changes import Change
 from gpurig.progress import Progress
 from gpurig.sbom.document import components, document
-from gpurig.spec.project import Project
+from gpurig.spec.output_names import output_file, project_name
+from gpurig.spec.project import Project, open_project
 from gpurig.store.cache import atomic_write
 
 
 @dataclass(frozen=True)
 class Listed:
-    count: int
+    count: int  # How many packages the document lists.
     changes: list[Change]
     findings: list[Finding]
 
 
-def write_sbom(project: Project, path: Path, how: Gathering, progress: Progress) -> Listed:
+def plan_sbom(spec: str | None, output: str | None) -> tuple[Project, Path]:
+    """Return the project, and the path to write its bill of materials to."""
+    project = open_project(spec)
+    return project, output_file(project, output, ".cdx.json")
+
+
+def write_sbom(project: Project, path: Path, how: Fetcher, progress: Progress) -> Listed:
     locked, store = how.gather(project, progress)
     progress.say("Reading the packages' licences")
     parts = components(locked.lock, store)

@@ -48,7 +48,7 @@ class TargetChoice:
 def chosen_target(
     image: str | None, host: str | None, key: str | None, local: bool, spec: str | None = None
 ) -> TargetChoice:
-    """If none is named, the spec's image."""
+    """Return the target that the flags name, or the spec's image if they name none."""
     if (image is not None) + (host is not None) + local > 1 or (key and host is None):
         problem = "There is one target: --image, --host or --local."
         raise BadInput.of("bad-flag", problem, "Give one. --key goes with --host.")
@@ -57,7 +57,13 @@ def chosen_target(
     return TargetChoice(image, host, key)
 
 
+def chosen_image(image: str | None, spec: str | None) -> str:
+    """Return the image that was named, or else the default tag of the spec's image."""
+    return image or default_tag(locate_spec(spec))
+
+
 def chosen_prefix(spec: str | None) -> str | None:
+    """Return the folder that the spec is installed in on a host, if the spec sets one."""
     return load_spec(locate_spec(spec)).prefix
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from docker.errors import APIError
 from docker.types import DeviceRequest
 
-from gpurig.findings import BadInput
+from gpurig.findings import BadInput, ToolFailed
 from gpurig.image.engine import Engine, explanation
+from gpurig.progress import Progress
 
 ALL, NONE = "all", "none"
 _DEVICE = re.compile(r"[0-9]+(:[0-9]+)?|(GPU|MIG)-[0-9A-Za-z/-]+")
@@ -35,3 +36,19 @@ def gpu_refusal(engine: Engine, tag: str, choice: str) -> str | None:
         except APIError as error:
             return f"Docker cannot pass in a GPU ({explanation(error).strip()})"
     return None
+
+
+def available_gpus(engine: Engine, tag: str, choice: str | None, progress: Progress) -> str:
+    """Return the choice of GPUs to start the image with.
+
+    It is an error if GPUs were chosen and Docker cannot pass them in. With no choice, the result is
+    all of them, or none with a notice.
+    """
+    refusal = None if (choice or "").lower() == NONE else gpu_refusal(engine, tag, choice or ALL)
+    if refusal is None:
+        return choice or ALL
+    if choice:
+        remedy = "Install the NVIDIA driver and container toolkit, or use --gpus none."
+        raise ToolFailed.of("container-runtime-missing", f"{refusal}.", remedy)
+    progress.say(f"Opening the shell without a GPU: {refusal}")
+    return NONE

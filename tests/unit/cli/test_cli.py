@@ -155,7 +155,7 @@ def test_gpu_choices_become_dockers_device_requests():
 
 
 def test_unchanged_build_needs_no_heavy_import():
-    light = "gpurig.cli.program, gpurig.cli.progress, gpurig.commands.unchanged"
+    light = "gpurig.cli.program, gpurig.cli.progress, gpurig.commands.build_image"
     script = f"import sys, {light}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert loaded.isdisjoint({"pydantic", "rattler", "rich", "elftools", "installer", "pytest"})

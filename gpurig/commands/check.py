@@ -1,0 +1,55 @@
+"""`check`: judges, offline, whether a spec or some versions fit together.
+
+The spec reader is imported only when a spec is checked, so that checking flags starts quickly.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gpurig.compat import check as compatibility
+from gpurig.compat.parsing import with_flags
+from gpurig.compat.stack import Stack, driver_range
+from gpurig.findings import Finding
+
+
+@dataclass(frozen=True)
+class Checked:
+    spec_path: Path | None  # None if only flags were checked.
+    stack: Stack
+    findings: list[Finding]
+    verdict: Literal["fits", "does-not-fit", "unknown"]
+    cuda: str | None  # The CUDA release that the code would run on.
+    lowest_driver: str | None
+    last_driver: int | None  # The last driver branch that supports every card.
+
+
+def check(spec: str | None, gpus: Sequence[str], versions: Mapping[str, str | None]) -> Checked:
+    """Check a stack. `versions` maps each flag's name to its value, or to None if not given.
+
+    The cards and versions override those of `spec`. If nothing is given at all, the default spec
+    is checked.
+    """
+    has_flags = gpus or any(version is not None for version in versions.values())
+    path, stack, findings = (None, Stack(), []) if has_flags and spec is None else _read_spec(spec)
+    stack = compatibility.with_full_cuda(with_flags(stack, gpus, versions))
+    findings = [*findings, *compatibility.check(stack)]
+    cuda = stack.torch_cuda or stack.cuda
+    verdict = compatibility.verdict(findings)
+    return Checked(path, stack, findings, verdict, cuda, *driver_range(stack))
+
+
+def _read_spec(name_or_path: str | None) -> tuple[Path, Stack, list[Finding]]:
+    """Return the spec's path, its stack, and the findings about its requirements files."""
+    from gpurig.spec.load import load_spec
+    from gpurig.spec.locate import locate_spec
+
+    path = locate_spec(name_or_path)
+    spec = load_spec(path)
+    if not spec.requirements:
+        return path, spec.stack, []
+    from gpurig.spec.framework_lines import with_requirements
+
+    spec, requirements = with_requirements(spec, path.parent)
+    return path, spec.stack, list(requirements.findings)
