@@ -1,1 +1,1 @@
-"""Writes a spec from an old project's own files."""
+"""Writes a spec from an old project's files. `draft.draft_from` lists the steps in order."""

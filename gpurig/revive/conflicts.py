@@ -1,113 +1,158 @@
-"""Asks the package index about a project's lines, and loosens or drops those that cannot be met."""
+"""Resolves a plan against the package index, loosening or dropping requirements that conflict."""
 
-import re
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gpurig.compat.tables import load_table
-from gpurig.findings import Faulty, Finding
+from gpurig.findings import Faulty, Finding, ToolFailed
 from gpurig.lock.python import resolve_request, unsolvable, uv_for
 from gpurig.lock.python_solver import PythonSolver
 from gpurig.lock.uv import IndexFile, NoSolution, Release, Uv
+from gpurig.lock.uv_messages import Conflict, parse_conflict
 from gpurig.progress import Progress
-from gpurig.revive.evidence import Worksheet
-from gpurig.spec.framework_lines import is_torch_index
+from gpurig.revive.frameworks import FRAMEWORK_KEYS, other_indexes, supports_python
+from gpurig.revive.plan import PackagePlan
 from gpurig.spec.model import Spec
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import Requirements
 from gpurig.store.store import Store
-
-_OWN_KEYS = ("torch", "torchvision")
-_CAME_LATER = re.compile(
-    r"`([\w.-]+)` was filtered by as_of.*?requested version.*?published at ([0-9-]{10})"
-)
-_NAME = r"([a-z0-9][a-z0-9-]*)"
+from gpurig.versions import numbers
 
 
-class Mender:
-    """No setup.py is run, so what a package without a wheel depends on is left to the lock."""
+@dataclass(frozen=True)
+class Resolution:
+    plan: PackagePlan
+    spec: Spec
+    # The version of every package that would be installed.
+    versions: dict[str, str]
 
-    def __init__(self, sheet: Worksheet, spec: Spec) -> None:
-        self._sheet, self.spec = sheet, spec
-        self._found = Requirements(indexes=[it for it in sheet.indexes if not is_torch_index(it)])
+
+def resolve_conflicts(plan: PackagePlan, spec: Spec, reasons: dict[str, str]) -> Resolution:
+    """Return a plan and a spec that resolve, and note in `reasons` why any key moved.
+
+    If the index cannot be reached, the plan is returned with a warning and no other change.
+    """
+    try:
+        return _resolve(plan, spec, reasons)
+    except ToolFailed as error:
+        plan.findings.append(not_checked_warning(error.findings[0]))
+        return Resolution(plan, spec, {str(line.name): "" for line in plan.requirements})
+
+
+def _resolve(original: PackagePlan, spec: Spec, reasons: dict[str, str]) -> Resolution:
+    """Work on a copy of the plan, so that another date or Python can start from the original."""
+    plan = copy.deepcopy(original)
+    resolver = ConflictResolver(plan, spec)
+    versions = resolver.resolve()
+    if spec.as_of is None and (day := resolver.newest_upload(versions)):
+        reasons["as_of"] = "git has no date for the file, so this is that of its newest pin"
+        return _resolve(original, replace(spec, as_of=day), reasons)
+    if resolver.spec.as_of != spec.as_of:
+        reasons["as_of"] = "the day of its newest pin"
+    older = f"3.{numbers(spec.python)[1] - 1}"
+    if lacking := resolver.lacking_wheels(versions, older):
+        if "python" not in plan.keys and older != "3.6" and supports_python(spec.stack, older):
+            reasons["python"] = f"{lacking[0].request} has no wheel for a later one"
+            return _resolve(original, replace(spec, python=older), reasons)
+        resolver.move_to_wheels(lacking)
+        versions = resolver.resolve()
+    return Resolution(plan, resolver.spec, versions)
+
+
+class ConflictResolver:
+    """Changes a plan, and the date in `spec`, until uv can resolve them.
+
+    It runs no setup.py, so the dependencies of a package that has no wheel are left to the lock.
+    """
+
+    def __init__(self, plan: PackagePlan, spec: Spec) -> None:
+        self._plan, self.spec = plan, spec
+        self._indexes_only = Requirements(indexes=other_indexes(plan.indexes))
 
     @property
     def _lines(self) -> list[Line]:
-        lines = (it for it in self._sheet.wanted if not it.is_direct and it.name not in _OWN_KEYS)
+        """The requirements that may be changed: those from an index, apart from the framework."""
+        lines = (
+            it
+            for it in self._plan.requirements
+            if not it.is_direct and it.name not in FRAMEWORK_KEYS
+        )
         return [line for line in lines if line.applies(self.spec.python)]
 
     def _uv(self, python: str | None = None) -> Uv:
-        return uv_for(self.spec, f"{python or self.spec.python}.20", self._found)
+        return uv_for(self.spec, f"{python or self.spec.python}.20", self._indexes_only)
 
-    def solved(self) -> dict[str, str]:
-        """The versions, once the lines have been changed so that there are some."""
+    def resolve(self) -> dict[str, str]:
+        """Fix one conflict at a time until none is left, and return each package's version."""
         solver = self._solver()
-        given = [str(line.name) for line in self._sheet.wanted if line.is_direct and line.name]
+        direct = [
+            str(line.name) for line in self._plan.requirements if line.is_direct and line.name
+        ]
         while True:
-            found = replace(self._found, lines=self._lines)
-            question = resolve_request(self.spec, found, self.spec.python)
+            found = replace(self._indexes_only, lines=self._lines)
+            request = resolve_request(self.spec, found, self.spec.python)
             try:
-                pins = solver.resolve(replace(question, excludes=given))
+                pins = solver.resolve(replace(request, excludes=direct))
                 return {name: str(pin.version) for name, pin in pins.items()}
             except NoSolution as error:
-                if self._moved_the_day(str(error)):
+                conflict = parse_conflict(str(error))
+                if self._move_date(conflict):
                     solver = self._solver()
                 else:
-                    self._mend(" ".join(str(error).partition("\nhint:")[0].split()))
+                    self._relax_one_line(conflict)
 
     def _solver(self) -> PythonSolver:
         return PythonSolver(self._uv(), Store(Progress()), lambda sources: [], ())
 
-    def _moved_the_day(self, said: str) -> bool:
-        for name, day in _CAME_LATER.findall(said):
+    def _move_date(self, conflict: Conflict) -> bool:
+        """Move as_of forward if a pinned release came out after it. Return whether it moved."""
+        for name, day in conflict.published_later.items():
             line = next((it for it in self._lines if it.name == name and it.exact_version), None)
             if line and day > str(self.spec.as_of):
-                self._sheet.note(line, f"{line.request} came out on {day}, so as_of moves there.")
+                self._plan.note(line, f"{line.request} came out on {day}, so as_of moves there.")
                 self.spec = replace(self.spec, as_of=day)
                 return True
         return False
 
-    def _mend(self, said: str) -> None:
-        mentioned = set(re.findall(_NAME, said))
-        lines = [it for it in self._lines if it.name in mentioned and _is_named(it, said)]
-        absent = re.findall(rf"{_NAME} was not found in the|no versions of {_NAME}", said)
-        if line := next((it for it in lines if any(it.name in pair for pair in absent)), None):
-            return self._sheet.drop(line, f"the index has no {line.name}{self._on_that_day}")
-        # Where one package needs another version of a second, it is the second's pin that goes.
-        needs = {
-            name: f"{asker} needs {name}{bounds.rstrip(',.')}"
-            for asker, name, bounds in re.findall(rf"(\S+) depends? on {_NAME}(\S*)", said)
-            if asker != "spec"
-        }
-        pinned = sorted((it for it in lines if it.specifier), key=lambda it: it.name not in needs)
+    def _relax_one_line(self, conflict: Conflict) -> None:
+        """Unpin or drop one of the project's requirements that take part in the conflict."""
+        lines = [it for it in self._lines if it.name in conflict.requested]
         if not lines:
-            raise Faulty(*unsolvable(said, self.spec.python, self.spec).findings)
+            raise Faulty(*unsolvable(conflict.explanation, self.spec.python, self.spec).findings)
+        if line := next((it for it in lines if it.name in conflict.missing_packages), None):
+            return self._plan.drop(line, f"the index has no {line.name}{self._on_that_day}")
+        # When one package needs another version of a second, the second one loses its pin.
+        pinned = [it for it in lines if it.specifier]
+        pinned.sort(key=lambda it: it.name not in conflict.dependencies)
         line = pinned[0] if pinned else lines[-1]
-        reason = needs.get(str(line.name)) or self._reason(line, said)
-        return self._sheet.change(line, reason) if pinned else self._sheet.drop(line, reason)
+        reason = self._reason(str(line.name), conflict)
+        return self._plan.change(line, reason) if pinned else self._plan.drop(line, reason)
 
     @property
     def _on_that_day(self) -> str:
         return f" as of {self.spec.as_of}" if self.spec.as_of else ""
 
-    def _reason(self, line: Line, said: str) -> str:
-        if re.search(rf"no version of {line.name}\b|only {line.name}\b", said):
+    def _reason(self, name: str, conflict: Conflict) -> str:
+        if dependency := conflict.dependencies.get(name):
+            return f"{dependency.dependent} needs {dependency.requirement}"
+        if conflict.lacks_version_of(name):
             return f"the index has no such version{self._on_that_day}"
-        if "no wheels with a matching" in said or "does not satisfy Python" in said:
+        if conflict.wrong_python:
             return f"it has no build for Python {self.spec.python}"
-        return said.partition("Because ")[2].partition(", we can conclude")[0] or "it does not fit"
+        return conflict.first_cause or "it does not fit"
 
     def newest_upload(self, versions: dict[str, str]) -> str | None:
-        """The day by which every pinned release existed."""
-        pinned = {it.name for it in self._lines if it.exact_version} | set(_OWN_KEYS)
+        """Return the first date on which every pinned release existed, if the index has dates."""
+        pinned = {it.name for it in self._lines if it.exact_version} | set(FRAMEWORK_KEYS)
         pinned -= set(load_table("dates")["uploaded_again"])
         offers = self._uv().offers(it for it in versions.items() if it[0] in pinned)
         days = ([it.day for it in files if it.day] for files in offers.values())
         return max((min(it) for it in days if it), default=None)
 
     def lacking_wheels(self, versions: dict[str, str], older: str) -> list[Line]:
-        """The pinned lines that have a compiled wheel for an `older` Python, but none for ours."""
+        """Return the pins with a compiled wheel for the `older` Python, and none for the spec's."""
         pinned = {it.name: it for it in self._lines if it.exact_version}
         offers = self._uv().offers(it for it in versions.items() if it[0] in pinned)
         sdists = [release for release, files in offers.items() if not _wheels(files)]
@@ -120,24 +165,22 @@ class Mender:
         return False
 
     def move_to_wheels(self, lines: Sequence[Line]) -> None:
-        """Such a release is older than this Python, and its C code seldom compiles for it."""
+        """Raise each pin to the first release that has a wheel for the spec's Python.
+
+        The pinned release is older than that Python, so its C code is unlikely to compile for it.
+        """
         for line in lines:
             with suppress(NoSolution):
                 version = self._uv().first_wheel(f"{line.name}>={line.exact_version}")
                 reason = f"the first release with a wheel for Python {self.spec.python}"
-                self._sheet.change(line, reason, specifier=f"=={version}")
-
-
-def _is_named(line: Line, said: str) -> bool:
-    """As one of the spec's own requests, and not as a word of uv's prose."""
-    request = rf"{line.name}(?![\w-])"
-    return bool(re.search(rf"spec depends on (?:\S+ and )?{request}", said))
+                self._plan.change(line, reason, specifier=f"=={version}")
 
 
 def _wheels(files: Sequence[IndexFile]) -> list[IndexFile]:
     return [it for it in files if it.file.endswith(".whl")]
 
 
-def unchecked(cause: Finding) -> Finding:
+def not_checked_warning(cause: Finding) -> Finding:
+    """Return the warning that the index could not be asked, for the reason in `cause`."""
     problem = f"The lines were not checked against the package index. {cause.problem}"
     return Finding("not-checked", "warning", problem, "`gpurig lock` will name any that fail.")

@@ -1,66 +1,75 @@
-"""The lines of a project's files, and what has been decided about each."""
+"""What a project's files say about its environment, and the interface of their readers."""
 
-import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
 
-from gpurig.compat.tables import load_table
-from gpurig.findings import Finding
 from gpurig.spec.requirement_lines import Line
-from gpurig.spec.requirements import Index
+from gpurig.spec.requirements import Requirements
+
+Value = TypeVar("Value")
 
 
-def is_among(name: str | None, key: str) -> bool:
-    return any(re.fullmatch(pattern, name or "") for pattern in load_table("old_projects")[key])
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    # The one file from which the project's packages are taken.
+    package_list: Path
 
 
-@dataclass
-class Worksheet:
-    # What the files say in pip's own words. The spec refers to them for these.
-    lines: list[Line]
-    indexes: list[Index]
-    # What the spec has to say itself, by name, each with its reason.
-    pip: dict[str, tuple[Line, str]] = field(default_factory=dict)
-    conda: dict[str, str] = field(default_factory=dict)
-    without: dict[str, str] = field(default_factory=dict)
-    # Values that the files give for the spec's keys, with where each stands.
-    keys: dict[str, tuple[str, str]] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
+@dataclass(frozen=True)
+class Packages:
+    """The content of a project's package list."""
+
+    # The lines in pip's syntax, with the files that they came from.
+    requirements: Requirements
+    # The lines in conda's syntax, each as its location and its text.
+    conda_lines: Sequence[tuple[Line, str]] = ()
+    # Whether a spec's `requirements` key can read this kind of file. If it cannot, the draft
+    # lists the packages under `pip`.
+    spec_can_read: bool = True
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one reader found, or several together. A reader fills in only what its files tell."""
+
+    packages: Packages | None = None
+    # Values for the spec's keys, such as "python", each with the place that states it.
+    keys: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # The modules that the code imports, each with the file and line of one such import.
+    imports: Mapping[str, tuple[Path, int]] = field(default_factory=dict)
+    # The date on which the package list last changed, as YYYY-MM-DD.
+    day: str | None = None
+
+    def merged_with(self, later: "Evidence") -> "Evidence":
+        """Combine the two. Where both have an answer, this one's is kept."""
+        return Evidence(
+            packages=self.packages or later.packages,
+            keys=_merged(self.keys, later.keys),
+            imports=_merged(self.imports, later.imports),
+            day=self.day or later.day,
+        )
+
+
+class Reader(Protocol):
+    """Reads one kind of project file. A module with these two names is a reader."""
 
     @property
-    def wanted(self) -> list[Line]:
-        kept = (it for it in self.lines if it.name not in self.without and it.name not in self.pip)
-        return [*kept, *(line for line, _ in self.pip.values())]
+    def PACKAGE_LISTS(self) -> Sequence[str]:
+        """Glob patterns for the package lists that it reads, with the preferred one first.
 
-    def named(self, name: str) -> list[Line]:
-        return [line for line in self.wanted if line.name == name]
+        A reader with patterns runs only if one of its files is the project's package list.
+        A reader of any other evidence has none, and always runs.
+        """
 
-    def drop(self, line: Line, reason: str, quietly: bool = False) -> None:
-        name = str(line.name)
-        self.pip.pop(name, None)
-        if any(it.name == name for it in self.lines):
-            self.without[name] = reason
-        problem = f"{line.request} is dropped: {reason}."
-        remedy = (
-            "Nothing need change." if quietly else "If the project needs it, build it in a step."
-        )
-        self.findings.append(
-            line.finding("line-dropped", "note" if quietly else "warning", problem, remedy)
-        )
+    def read(self, project: Project, earlier: Evidence) -> Evidence:
+        """Return what the files say, without running or changing any of them.
 
-    def change(self, line: Line, reason: str, name: str | None = None, specifier: str = "") -> None:
-        new = replace(line, name=name or line.name, specifier=specifier, hashes=())
-        if new.name != line.name:
-            self.pip.pop(str(line.name), None)
-            if any(it.name == line.name for it in self.lines):
-                self.without[str(line.name)] = reason
-        self.pip[str(new.name)] = new, f"was {line.request}: {reason}"
-        self.warn(line, f"{line.request} becomes {new.request}: {reason}.")
+        `earlier` holds what the preceding readers found. The package list is always read first.
+        """
 
-    def warn(self, line: Line, problem: str) -> None:
-        remedy = "If that matters, edit the spec."
-        self.findings.append(line.finding("line-changed", "warning", problem, remedy))
 
-    def note(self, line: Line, problem: str) -> None:
-        self.findings.append(
-            line.finding("line-translated", "note", problem, "Nothing need change.")
-        )
+def _merged(first: Mapping[str, Value], second: Mapping[str, Value]) -> dict[str, Value]:
+    return {**first, **{key: value for key, value in second.items() if key not in first}}

@@ -1,6 +1,5 @@
-"""Infers CUDA, Python and torch from a project's lines and its date."""
+"""Chooses CUDA, Python and the framework from a project's requirements and its date."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -9,113 +8,87 @@ from packaging.specifiers import SpecifierSet
 
 from gpurig.compat.check import check, with_full_cuda
 from gpurig.compat.nearest import nearest_stack
-from gpurig.compat.releases import paired_torchvision
 from gpurig.compat.stack import Stack
 from gpurig.compat.tables import load_table
 from gpurig.findings import Faulty, Finding, has_errors
-from gpurig.revive.evidence import Worksheet
 from gpurig.revive.filters import built_for
-from gpurig.spec.framework_lines import fitting_torch, index_tag, torchvision_for
-from gpurig.spec.requirement_lines import Line
-from gpurig.versions import NONE, BuildVersion, cuda_serves, has_python, numbers, series, tagged
+from gpurig.revive.frameworks import (
+    FRAMEWORK_KEYS,
+    release_day,
+    supports_python,
+    unavailable_build,
+    with_framework,
+    without_companion_tag,
+)
+from gpurig.revive.plan import PackagePlan
+from gpurig.versions import NONE, numbers
 
 _USUAL_CUDA = "10.2"
 # Most packages have wheels for a Python half a year after its release.
 _UNTIL_WHEELS = timedelta(days=180)
-_NAMES = {"cuda": "CUDA", "python": "Python", "torch": "torch", "torchvision": "torchvision"}
+_LABELS = {"cuda": "CUDA", "python": "Python"} | {key: key for key in FRAMEWORK_KEYS}
 
 
 @dataclass(frozen=True)
 class Choice:
     stack: Stack
+    # Why each key has its value. These become the comments in the spec.
     reasons: dict[str, str]
     findings: list[Finding]
 
 
-def choose_stack(sheet: Worksheet, asked: Stack, day: str | None, only_pypi: bool) -> Choice:
-    """`asked` holds the flags. `only_pypi` moves CUDA rather than use PyTorch's own index."""
-    torch, vision = (
-        [it for it in sheet.named(name) if not it.is_constraint]
-        for name in ("torch", "torchvision")
-    )
-    cuda, why_cuda = _stated_cuda(sheet, torch, asked)
-    python, why_python = sheet.keys.get("python", (None, ""))
-    why_python = why_python and f"from {why_python}"
-    stack, why_torch = replace(asked, cuda=cuda, python=python, toolkit="conda"), ""
-    if (torch or vision) and not any(it.is_direct for it in torch):
-        stack = _with_torch(with_full_cuda(stack), torch, vision, day, only_pypi)
-        why_torch = f"for {(torch + vision)[0].request}"
+def choose_available_stack(plan: PackagePlan, asked: Stack, day: str | None) -> Choice:
+    """Choose a stack, falling back on PyPI's build of the framework if its index has no other."""
+    choice = choose_stack(plan, asked, day, only_pypi=False)
+    if not asked.cuda and (warning := unavailable_build(choice.stack)):
+        choice = choose_stack(plan, asked, day, only_pypi=True)
+        choice.findings.append(warning)
+    return choice
+
+
+def choose_stack(plan: PackagePlan, asked: Stack, day: str | None, only_pypi: bool) -> Choice:
+    """Choose the stack nearest to the project's that runs on the cards, using no network.
+
+    `asked` holds the command's flags, which outrank the project's files. With `only_pypi`, CUDA
+    moves to suit PyPI's build of the framework, instead of a build coming from another index.
+    """
+    cuda, why_cuda = (asked.cuda, "from --cuda") if asked.cuda else _stated(plan, "cuda")
+    python, why_python = _stated(plan, "python")
+    stack = replace(asked, cuda=cuda, python=python, toolkit="conda")
+    stack, framework_reasons = with_framework(stack, plan, day, only_pypi)
     if not stack.cuda:
-        own = stack.torch_cuda
-        votes = Counter(filter(None, map(built_for, sheet.wanted))).most_common()
+        votes = Counter(filter(None, map(built_for, plan.requirements))).most_common()
         voted = max(votes, key=lambda it: (it[1], numbers(it[0])))[0] if votes else None
-        stack = replace(stack, cuda=own or voted or _USUAL_CUDA)
-        why_cuda = (
-            "that of PyPI's torch" if own else "that of its libraries" if voted else "a guess"
-        )
+        stack = replace(stack, cuda=voted or _USUAL_CUDA)
+        why_cuda = "that of its libraries" if voted else "a guess"
     if not stack.python or numbers(stack.python) < (3, 7):
         why_python = (
             f"the oldest there is; {python} {why_python}" if python else "usual at the time"
         )
-        stack = replace(stack, python="3.7" if python else _usual_python(sheet, stack, day))
-    reasons = {"cuda": why_cuda, "python": why_python, "torch": why_torch}
-    return _mended(with_full_cuda(stack), reasons, asked)
+        stack = replace(stack, python="3.7" if python else _usual_python(plan, stack, day))
+    reasons = {"cuda": why_cuda, "python": why_python} | framework_reasons
+    return _nearest_compatible(with_full_cuda(stack), reasons, asked)
 
 
-def _stated_cuda(sheet: Worksheet, torch: list[Line], asked: Stack) -> tuple[str | None, str]:
-    if asked.cuda:
-        return asked.cuda, "from --cuda"
-    if "cuda" in sheet.keys:
-        return sheet.keys["cuda"][0], f"from {sheet.keys['cuda'][1]}"
-    said = " ".join(
-        [*(f"{it.specifier} {it.address}" for it in torch), index_tag(sheet.indexes) or ""]
-    )
-    tag = re.search(r"cu([0-9]{1,2})([0-9])\b", said)
-    return (f"{tag[1]}.{tag[2]}", "from torch's build") if tag else (None, "")
+def _stated(plan: PackagePlan, key: str) -> tuple[str | None, str]:
+    """Return the value that the project states for a key, and the reason to give for it."""
+    value, place = plan.keys.get(key, (None, ""))
+    return value, place and f"from {place}"
 
 
-def _with_torch(
-    stack: Stack, torch: list[Line], vision: list[Line], day: str | None, only_pypi: bool
-) -> Stack:
-    choices = [
-        release
-        for lines in ((torch, vision), (torch, []), ([], []))
-        for release in fitting_torch(*lines, day)
-    ]
-    allowed = list(fitting_torch(torch, vision, day)) or choices[:1]
-    suits = (
-        it
-        for it in allowed
-        if (not stack.python or has_python(it.pythons, stack.python))
-        and (not stack.cuda or any(cuda_serves(stack.cuda, cuda) for cuda in it.builds))
-    )
-    release = next(suits, allowed[0])
-    pair = paired_torchvision(release.version)
-    paired = torchvision_for(release.version, vision) or (pair and pair.version) if vision else None
-    stack = replace(stack, torch=release.version, torchvision=paired or NONE)
-    if (
-        stack.cuda
-        and not stack.torch_build
-        and series(stack.cuda) in release.builds
-        and not only_pypi
-    ):
-        return replace(stack, torch=tagged(release.version, stack.cuda))
-    return stack
-
-
-def _usual_python(sheet: Worksheet, stack: Stack, day: str | None) -> str:
+def _usual_python(plan: PackagePlan, stack: Stack, day: str | None) -> str:
+    """Return the newest allowed Python for which most packages had wheels at the project's date."""
     released: dict[str, str] = load_table("dates")["python"]
-    allowed = SpecifierSet(sheet.keys.get("python range", ("", ""))[0])
-    torch = stack.torch_release
-    if day is None and torch:
-        day = load_table("dates")["torch"].get(torch.version)
-    settled_by = (date.fromisoformat(day or "2020-12-31") - _UNTIL_WHEELS).isoformat()
-    fitting = [it for it in released if not torch or has_python(torch.pythons, it)]
+    allowed = SpecifierSet(plan.keys.get("python range", ("", ""))[0])
+    day = day or release_day(stack)
+    released_by = (date.fromisoformat(day or "2020-12-31") - _UNTIL_WHEELS).isoformat()
+    fitting = [it for it in released if supports_python(stack, it)]
     fitting = [it for it in fitting if allowed.contains(f"{it}.20")] or fitting or list(released)
-    return next((it for it in reversed(fitting) if released[it] <= settled_by), fitting[0])
+    return next((it for it in reversed(fitting) if released[it] <= released_by), fitting[0])
 
 
-def _mended(stack: Stack, reasons: dict[str, str], asked: Stack) -> Choice:
+def _nearest_compatible(stack: Stack, reasons: dict[str, str], asked: Stack) -> Choice:
+    """Move an incompatible stack to the nearest that works, unless that contradicts a flag."""
     found = check(stack)
     if not has_errors(found):
         return Choice(stack, reasons, [])
@@ -126,7 +99,7 @@ def _mended(stack: Stack, reasons: dict[str, str], asked: Stack) -> Choice:
         raise Faulty(*found)
     cause = next(it for it in found if it.severity == "error").problem.split(" You would see")[0]
     findings = []
-    for part, name in _NAMES.items():
+    for part, name in _LABELS.items():
         old, now = getattr(stack, part), getattr(new, part)
         if old != now:
             reasons[part] = f"the nearest to {old} that fits"
@@ -134,6 +107,4 @@ def _mended(stack: Stack, reasons: dict[str, str], asked: Stack) -> Choice:
             findings.append(
                 Finding("line-changed", "warning", problem, "If that matters, edit it.")
             )
-    torchvision = new.named_torchvision
-    plain = BuildVersion.of(str(new.torchvision)).release if torchvision else new.torchvision
-    return Choice(replace(new, torchvision=plain), reasons, findings)
+    return Choice(without_companion_tag(new), reasons, findings)

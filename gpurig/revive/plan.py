@@ -1,0 +1,76 @@
+"""The packages that a draft will ask for, with a record of each change to the project's list."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from gpurig.compat.tables import load_table
+from gpurig.findings import Finding
+from gpurig.spec.requirement_lines import Line
+from gpurig.spec.requirements import Index
+
+
+def is_listed(name: str | None, key: str) -> bool:
+    """Whether `name` matches a pattern in the list `key` of the old_projects table."""
+    return any(re.fullmatch(pattern, name or "") for pattern in load_table("old_projects")[key])
+
+
+@dataclass
+class PackagePlan:
+    """The project's requirements, and the spec entries that override them.
+
+    The spec refers to the project's file for `lines`, so those are never edited. A line is dropped
+    by naming its package in `without`, and changed by adding an entry to `pip`.
+    """
+
+    lines: list[Line]
+    indexes: list[Index]
+    # The entries for the spec's keys of the same names. Each is stored under its package's name,
+    # with the reason that the spec gives in a comment.
+    pip: dict[str, tuple[Line, str]] = field(default_factory=dict)
+    conda: dict[str, str] = field(default_factory=dict)
+    without: dict[str, str] = field(default_factory=dict)
+    # Values that the project states for other keys, each with the place that states it.
+    keys: dict[str, tuple[str, str]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def requirements(self) -> list[Line]:
+        """The pip requirements that are in effect after the changes so far."""
+        kept = (it for it in self.lines if it.name not in self.without and it.name not in self.pip)
+        return [*kept, *(line for line, _ in self.pip.values())]
+
+    def named(self, name: str) -> list[Line]:
+        return [line for line in self.requirements if line.name == name]
+
+    def drop(self, line: Line, reason: str, quietly: bool = False) -> None:
+        """Leave a package out, and report that as a warning, or as a note if `quietly`."""
+        name = str(line.name)
+        self.pip.pop(name, None)
+        if any(it.name == name for it in self.lines):
+            self.without[name] = reason
+        problem = f"{line.request} is dropped: {reason}."
+        remedy = (
+            "Nothing need change." if quietly else "If the project needs it, build it in a step."
+        )
+        self.findings.append(
+            line.finding("line-dropped", "note" if quietly else "warning", problem, remedy)
+        )
+
+    def change(self, line: Line, reason: str, name: str | None = None, specifier: str = "") -> None:
+        """Replace a requirement, and warn of it. With no `specifier`, any version will do."""
+        new = replace(line, name=name or line.name, specifier=specifier, hashes=())
+        if new.name != line.name:
+            self.pip.pop(str(line.name), None)
+            if any(it.name == line.name for it in self.lines):
+                self.without[str(line.name)] = reason
+        self.pip[str(new.name)] = new, f"was {line.request}: {reason}"
+        self.warn(line, f"{line.request} becomes {new.request}: {reason}.")
+
+    def warn(self, line: Line, problem: str) -> None:
+        remedy = "If that matters, edit the spec."
+        self.findings.append(line.finding("line-changed", "warning", problem, remedy))
+
+    def note(self, line: Line, problem: str) -> None:
+        self.findings.append(
+            line.finding("line-translated", "note", problem, "Nothing need change.")
+        )
