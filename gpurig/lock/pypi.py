@@ -28,14 +28,19 @@ def pin_release(
     hashes: Collection[str],
     store: Store,
 ) -> Archive:
-    """With `hashes`, only a file that has one of them will do."""
+    """Pin one of a release's files: the earlier lock's, else the best wheel, else the sdist.
+
+    `kept` holds the earlier lock's files. If `hashes` is not empty, the file must have one of them.
+    """
     (name, version), files = release, {offer.file for offer in offers}
     pin = next(
         (it for it in kept if it.file in files and it.sha256 in (hashes or [it.sha256])), None
     )
     if pin is None:
         allowed = [it for it in offers if it.sha256 in hashes] or offers
-        offer = _best([it for it in allowed if it.file.endswith(".whl")], python) or allowed[-1]
+        offer = (
+            _best_wheel([it for it in allowed if it.file.endswith(".whl")], python) or allowed[-1]
+        )
         sha256, size = offer.sha256, offer.size
         if sha256 is None or size is None:
             sha256, size = store.adopt(offer.file, offer.url, sha256)
@@ -45,6 +50,7 @@ def pin_release(
 
 
 def require_hash(pin: Archive, hashes: Collection[str]) -> None:
+    """Refuse a file whose sha256 is not among `hashes`, unless none were given."""
     if hashes and pin.sha256 not in hashes:
         problem = (
             f"The sha256 of {pin.file} is {pin.sha256}, which is not among those given for it."
@@ -53,6 +59,7 @@ def require_hash(pin: Archive, hashes: Collection[str]) -> None:
 
 
 def index_addresses(packages: Sequence[Archive], uv: Uv) -> dict[str, list[str]]:
+    """Ask the index for the download addresses of locked files, and return them by sha256."""
     found = {}
     remaining = list({package.sha256: package for package in packages}.values())
     while remaining:  # One look-up takes one version of each package.
@@ -71,7 +78,7 @@ def index_addresses(packages: Sequence[Archive], uv: Uv) -> dict[str, list[str]]
 
 
 def supported_tags(python: str) -> list[tags.Tag]:
-    """The best first."""
+    """Return the wheel tags that this Python can install in the image, the most preferred first."""
     version = numbers(python)[:2]
     interpreter = f"cp{version[0]}{version[1]}"
     abi = interpreter + ("m" if version < (3, 8) else "")
@@ -81,11 +88,11 @@ def supported_tags(python: str) -> list[tags.Tag]:
     ]
 
 
-def _best(wheels: Sequence[IndexFile], python: str) -> IndexFile | None:
+def _best_wheel(wheels: Sequence[IndexFile], python: str) -> IndexFile | None:
     rank = {tag: -position for position, tag in enumerate(supported_tags(python))}
 
-    def merit(offer: IndexFile) -> tuple[object, ...]:
+    def preference(offer: IndexFile) -> tuple[object, ...]:
         _, _, build, wheel_tags = parse_wheel_filename(offer.file)
         return max(rank.get(tag, -len(rank)) for tag in wheel_tags), build, offer.file
 
-    return max(wheels, key=merit, default=None)
+    return max(wheels, key=preference, default=None)

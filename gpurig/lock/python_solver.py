@@ -1,4 +1,4 @@
-"""Solves Python packages, and for each that has no wheel, what its build needs."""
+"""Resolves Python packages, and the build requirements of each package that has no wheel."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,14 +13,16 @@ from gpurig.lock.metadata import Metadata, read_build_system, wheel_metadata
 from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import index_addresses, pin_release
 from gpurig.lock.uv import NeedsMetadata, NoSolution, Pin, Release, Uv
+from gpurig.lock.uv_messages import parse_conflict
 from gpurig.store.store import Store
 
 MOST_SDISTS = 500
-_DEEPEST = 3
-_WORTH_A_LOOK_UP = 10
-_INVALID = re.compile(r"([\w-]+)==([\w.]+) has invalid metadata")
+# How deeply build requirements may nest when they have no wheels themselves.
+_MAX_BUILD_DEPTH = 3
+# From this many exact pins on, one look-up of all their files is cheaper than restarting uv.
+_MIN_PINS_FOR_LOOK_UP = 10
 _EXACT = re.compile(r"([\w-]+)==([\w.]+)")
-# Old setup.py files import these without saying so.
+# Old setup.py files import these packages without declaring them.
 _COMMONLY_UNDECLARED = ("cython", "numpy", "pybind11")
 # A compiled module has to be built against the very version that it will run with.
 _BINARY_INTERFACES = ("numpy", "torch")
@@ -28,9 +30,11 @@ _BINARY_INTERFACES = ("numpy", "torch")
 
 @dataclass(frozen=True)
 class SourceMetadata:
-    """What a source's build backend said in the sandbox."""
+    """The result of asking a source package's build backend for its metadata, in the sandbox."""
 
+    # The text of the METADATA file, or None if the backend failed.
     metadata: str | None
+    # The further build requirements that the backend asked for.
     wants: tuple[str, ...]
     log: str
 
@@ -42,12 +46,21 @@ Describe = Callable[[Sequence[Source]], Sequence[SourceMetadata]]
 class ResolveRequest:
     requests: Sequence[str]
     constraints: Sequence[str] = ()
+    # The packages that come from elsewhere, so that no index is asked for them.
     excludes: Sequence[str] = ()
+    # The versions to keep wherever they still fit, by package.
     preferred: Mapping[str, str] = field(default_factory=dict)
+    # The sha256 hashes that a package's file may have, by package.
     hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class PythonSolver:
+    """Drives uv, and supplies the metadata that uv cannot get without running a package's code.
+
+    `describe` gets that metadata in the sandbox. `kept` holds the files of an earlier lock, which
+    are reused where they still fit.
+    """
+
     def __init__(self, uv: Uv, store: Store, describe: Describe, kept: Sequence[Archive]) -> None:
         self._uv, self._store, self._describe, self._kept = uv, store, describe, kept
         # A release that has not been described yet counts as having no dependencies.
@@ -59,6 +72,11 @@ class PythonSolver:
     def solve(
         self, question: ResolveRequest, depth: int = 0
     ) -> tuple[PythonPackages, dict[str, Pin]]:
+        """Resolve the request and pin every file.
+
+        Each new sdist is described, and the request is resolved again with its dependencies, until
+        no further sdist appears.
+        """
         while True:
             pins = self.resolve(question)
             versions = {name: pin.version for name, pin in pins.items() if pin.version}
@@ -81,14 +99,18 @@ class PythonSolver:
                 return PythonPackages(wheels=tuple(wheels), sources=sources), pins
             self.fetch(list(new.values()))
             bare = [Source(**dict(it), build=PythonPackages()) for it in new.values()]
-            for release, (source, said) in zip(
+            for release, (source, metadata) in zip(
                 new, self.prepare(bare, versions, depth), strict=True
             ):
                 self._sources[release] = source
-                self._know(release, said)
+                self._record_metadata(release, metadata)
 
     def resolve(self, question: ResolveRequest) -> dict[str, Pin]:
-        """Without a day, wheels alone are tried first. With one, what pip chose then counts."""
+        """Choose versions without running any package's code.
+
+        Without an as_of date, a solution made only of wheels is preferred. With one, sdists count
+        equally, as they did for pip on that date.
+        """
         preferred = [f"{name}=={version}" for name, version in question.preferred.items()]
         resolve = partial(
             self._uv.resolve, question.requests, question.constraints, question.excludes, preferred
@@ -108,12 +130,12 @@ class PythonSolver:
                     raise NoSolution(f"The sdist of {name} {version} cannot be used.") from None
                 self._metadata[needed.release] = {"requires-dist": []}
             except NoSolution as error:
-                refused = _INVALID.search(" ".join(str(error).split()))
-                if not refused or not self._read_leniently((refused[1], refused[2])):
+                refused = parse_conflict(str(error)).invalid_metadata
+                if not refused or not self._read_leniently(refused):
                     raise
 
     def _read_leniently(self, release: Release) -> bool:
-        """uv refuses some metadata that pip took at the time."""
+        """Read metadata that uv refuses but old pip accepted. Return False if already tried."""
         if release in self._metadata:
             return False
         offers = self._uv.offers([release])[release]
@@ -121,17 +143,23 @@ class PythonSolver:
         self._metadata[release] = {"requires-dist": []}
         if pin.file.endswith(".whl"):
             self.fetch([pin])
-            self._know(release, wheel_metadata(self._store.path(pin), pin.file))
+            self._record_metadata(release, wheel_metadata(self._store.path(pin), pin.file))
         return True
 
-    def _know(self, release: Release, said: Metadata) -> None:
-        self._metadata[release] = {"requires-dist": said.requires, "provides-extra": said.extras}
+    def _record_metadata(self, release: Release, metadata: Metadata) -> None:
+        self._metadata[release] = {
+            "requires-dist": metadata.requires,
+            "provides-extra": metadata.extras,
+        }
 
     def _note_pinned_sdists(self, question: ResolveRequest) -> None:
-        """The resolver stops at each sdist, and a `pip freeze` can pin dozens."""
+        """Find in one look-up the pinned releases that have no wheel.
+
+        Otherwise uv has to be restarted for each of them, and a `pip freeze` can pin dozens.
+        """
         exact = filter(None, map(_EXACT.fullmatch, question.requests))
         releases = {(it[1], it[2]) for it in exact if it[1] not in question.excludes}
-        if len(new := releases - self._looked_up) >= _WORTH_A_LOOK_UP:
+        if len(new := releases - self._looked_up) >= _MIN_PINS_FOR_LOOK_UP:
             for release, offers in self._uv.offers(sorted(new)).items():
                 if not any(offer.file.endswith(".whl") for offer in offers):
                     self._metadata.setdefault(release, {"requires-dist": []})
@@ -143,27 +171,30 @@ class PythonSolver:
     def prepare(
         self, sources: Sequence[Source], beside: Mapping[str, str], depth: int = 0
     ) -> list[tuple[Source, Metadata]]:
-        """Each with its build needs and its metadata. `beside` is what it will run with."""
+        """Return each source with its build requirements pinned, and with its metadata.
+
+        `beside` holds the versions of the packages that the sources will be installed with.
+        """
         read = [read_build_system(self._store.path(it), it.file, it.subdirectory) for it in sources]
         needs = {number: set(it.build_needs) for number, it in enumerate(read)}
         done, failures = {}, []
         while needs:
-            trying = {
-                number: self._with_build(sources[number], wanted, beside, depth).model_copy(
+            attempts = {
+                number: self._with_build(sources[number], required, beside, depth).model_copy(
                     update={"compiles": read[number].compiles}
                 )
-                for number, wanted in needs.items()
+                for number, required in needs.items()
             }
-            described = self._describe(list(trying.values()))
-            for (number, source), said in zip(trying.items(), described, strict=True):
-                if more := _further_needs(source, said, beside) - needs[number]:
+            results = self._describe(list(attempts.values()))
+            for (number, source), described in zip(attempts.items(), results, strict=True):
+                if more := _further_needs(source, described, beside) - needs[number]:
                     needs[number] |= more
                     continue
                 del needs[number]
-                if said.metadata:
-                    done[number] = source, Metadata.parse(said.metadata)
+                if described.metadata:
+                    done[number] = source, Metadata.parse(described.metadata)
                 else:
-                    failures.append(build_failure(source, said.log, self._uv.as_of))
+                    failures.append(build_failure(source, described.log, self._uv.as_of))
         if failures:
             raise BadInput(*failures)
         return [done[number] for number in range(len(sources))]
@@ -171,6 +202,7 @@ class PythonSolver:
     def _with_build(
         self, source: Source, needs: set[str], beside: Mapping[str, str], depth: int
     ) -> Source:
+        """Return the source with the build requirements `needs` resolved and fetched."""
         earlier = (it for it in self._kept if isinstance(it, Source) and it.file == source.file)
         preferred = {
             **beside,
@@ -182,7 +214,7 @@ class PythonSolver:
         key = (tuple(sorted(needs)), tuple(sorted(preferred.items())))
         if key not in self._builds:
             try:
-                if depth == _DEEPEST:
+                if depth == _MAX_BUILD_DEPTH:
                     raise NoSolution("Its build needs have no wheels, and need one another.")
                 question = ResolveRequest(sorted(needs), preferred=preferred)
                 self._builds[key] = self.solve(question, depth + 1)[0]
@@ -196,12 +228,15 @@ def _name(requirement: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
-def _further_needs(source: Source, said: SourceMetadata, beside: Mapping[str, str]) -> set[str]:
+def _further_needs(
+    source: Source, described: SourceMetadata, beside: Mapping[str, str]
+) -> set[str]:
+    """Return the build requirements that the backend asked for or failed to import."""
     present = {it.name: it.version for it in source.build.packages}
     more = set()
-    for wanted in said.wants:
+    for required in described.wants:
         try:
-            parsed = Requirement(wanted)
+            parsed = Requirement(required)
         except InvalidRequirement:
             continue
         version = present.get(canonicalize_name(parsed.name))
@@ -210,7 +245,9 @@ def _further_needs(source: Source, said: SourceMetadata, beside: Mapping[str, st
         ):
             more.add(str(parsed))
     # A name is never guessed from an import, unless the environment has that package anyway.
-    for module in [] if said.metadata else re.findall(r"No module named '(\w+)", said.log):
+    for module in (
+        [] if described.metadata else re.findall(r"No module named '(\w+)", described.log)
+    ):
         name = canonicalize_name(module)
         if name != source.name and (name in beside or name in _COMMONLY_UNDECLARED):
             more.add(name)
@@ -218,6 +255,7 @@ def _further_needs(source: Source, said: SourceMetadata, beside: Mapping[str, st
 
 
 def build_failure(source: Source, log: str, as_of: str | None) -> Finding:
+    """Return the error for a source package that did not build, with the end of its log."""
     last_lines = "\n".join(log.strip().splitlines()[-25:])
     remedy = (
         "Ask for another version, or build it in a step with what it lacks."

@@ -18,28 +18,31 @@ from uv import find_uv_bin
 from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
 from gpurig.lock.mirrors import pypi_index
+from gpurig.lock.uv_messages import conflict_message, sdist_needing_build
 from gpurig.spec.addresses import expanded
 from gpurig.spec.framework_lines import FAMILY, torch_index
 from gpurig.spec.requirements import Index
 from gpurig.store.cache import cache_folder, scratch
 from gpurig.store.http import ca_bundle
 
+# The image has glibc 2.36, which decides the manylinux wheels that it can load.
 IMAGE_GLIBC = 36
+# The project name under which uv is given the spec's requirements.
 SPEC = "the-spec"
-# uv asks Python about itself in isolated mode, and runs a package's build hooks in the usual one.
+# uv runs Python in isolated mode to inspect it, and in normal mode to run a package's build hooks.
+# This .pth line ends the interpreter in normal mode, before any code of the package can run.
 _GUARD = "import os, sys; sys.flags.isolated or os._exit(1)\n"
-_WOULD_BUILD = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
 _TAGGED = re.compile(rf"({'|'.join(FAMILY)})==[0-9.]+\+(cu[0-9]+)")
 
 Release = tuple[str, str]  # A name and a version.
 
 
 class NoSolution(Exception):
-    pass
+    """No set of packages satisfies the request. `uv_messages.parse_conflict` reads the text."""
 
 
 class NeedsMetadata(Exception):
-    """Only its setup.py can say what this release depends on."""
+    """uv needs the dependencies of an sdist, which only running its setup.py can reveal."""
 
     def __init__(self, release: Release) -> None:
         self.release = release
@@ -47,25 +50,31 @@ class NeedsMetadata(Exception):
 
 @dataclass(frozen=True)
 class IndexFile:
+    """A wheel or an sdist, as a package index lists it."""
+
     file: str
     url: str
     size: int | None
     sha256: str | None
-    day: str | None = None  # Of its upload.
+    day: str | None = None  # The date of its upload, if the index gives one.
 
 
 @dataclass(frozen=True)
 class Pin:
+    """The version that uv chose for a package, and the packages that require it."""
+
     version: str | None  # None for a package that was given as a file.
     asked_by: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Uv:
+    """Resolves for one Python version on the image's platform, ignoring uploads after `as_of`."""
+
     python: str
     as_of: str | None = None
     indexes: Sequence[Index] = ()
-    # Packages with another day, or with none.
+    # The packages that have a cut-off date other than `as_of`. None means no cut-off.
     days: Mapping[str, str | None] = field(default_factory=dict)
 
     def resolve(
@@ -76,7 +85,11 @@ class Uv:
         preferred: Iterable[str] = (),
         sdists: Mapping[Release, Mapping[str, object]] | None = None,
     ) -> dict[str, Pin]:
-        """`sdists` has what is known of their metadata. With None, only wheels count."""
+        """Return a pin for every package that the requests need.
+
+        `sdists` holds the metadata that is known of source releases, and any other source release
+        that uv needs raises `NeedsMetadata`. If `sdists` is None, only wheels are considered.
+        """
         settings: dict[str, object] = {
             "constraint-dependencies": constraints,
             "exclude-dependencies": excludes,
@@ -85,7 +98,7 @@ class Uv:
                 for (name, version), known in (sdists or {}).items()
             ],
         }
-        settings |= self._dated
+        settings |= self._date_settings
         options = ["--annotation-style=line", *(["--only-binary=:all:"] if sdists is None else [])]
         # uv keeps the versions that it finds in its output file wherever it can.
         listing = self._compile(requests, settings, "pins.txt", "\n".join(preferred), options)
@@ -96,33 +109,39 @@ class Uv:
         }
 
     def first_wheel(self, request: str) -> str:
-        """The lowest version that meets the request and has a wheel."""
+        """Return the lowest version that meets the request and has a wheel."""
         options = ["--no-deps", "--only-binary=:all:", "--resolution=lowest", "--no-annotate"]
-        return self._compile([request], self._dated, "pins.txt", "", options).split("==")[1].strip()
+        return (
+            self._compile([request], self._date_settings, "pins.txt", "", options)
+            .split("==")[1]
+            .strip()
+        )
 
     @property
-    def _dated(self) -> dict[str, object]:
+    def _date_settings(self) -> dict[str, object]:
         if not self.as_of:
             return {}
         days = {name: day is not None and _end_of(day) for name, day in self.days.items()}
         return {"exclude-newer": _end_of(self.as_of), "exclude-newer-package": days}
 
     def offers(self, releases: Iterable[Release]) -> dict[Release, list[IndexFile]]:
-        """The compatible wheels of each, and then its sdist."""
+        """List each release's files: its compatible wheels first, and its sdist last."""
         pins = [f"{name}=={version}" for name, version in releases]
         if not pins:
             return {}
         pylock = tomllib.loads(self._compile(pins, {}, "pylock.toml", "", ["--no-deps"]))
         return {
             (package["name"], package["version"]): [
-                self._offer(it) for it in [*package.get("wheels", ()), package.get("sdist")] if it
+                self._index_file(it)
+                for it in [*package.get("wheels", ()), package.get("sdist")]
+                if it
             ]
             for package in pylock["packages"]
         }
 
-    def _offer(self, listed: dict[str, Any]) -> IndexFile:
+    def _index_file(self, listed: dict[str, Any]) -> IndexFile:
         parts = urlsplit(listed.get("url") or urljoin("file:///", listed["path"]))
-        # uv leaves a private index's credentials out of what it writes.
+        # uv leaves a private index's credentials out of its output, so they are put back here.
         addresses = [*(expanded(it.address) for it in self.indexes), pypi_index(), torch_index()]
         for index in map(urlsplit, filter(None, addresses)):
             if (parts.scheme, parts.netloc) == (index.scheme, index.netloc.rpartition("@")[2]):
@@ -133,12 +152,11 @@ class Uv:
         return IndexFile(file, parts.geturl(), listed.get("size"), sha256, day)
 
     def _index_settings(self, requests: Sequence[str]) -> dict[str, object]:
-        """Few indexes but PyPI say when a file came, so the others are taken as they are."""
-        tags = {found[1]: found[2] for found in map(_TAGGED.match, requests) if found}
-        indexes: list[dict[str, object]] = [
-            {"name": tag, "url": f"{torch_index()}/{tag}", "explicit": True}
-            for tag in sorted(set(tags.values()))
-        ]
+        """Return uv's settings for the extra indexes.
+
+        `as_of` does not apply to them, because few indexes other than PyPI give upload dates.
+        """
+        indexes, sources = _framework_indexes(requests)
         indexes += [
             {"url": expanded(it.address), "format": "flat" if it.kind == "links" else "simple"}
             for it in self.indexes
@@ -146,8 +164,8 @@ class Uv:
         ]
         return {
             "index": [index | {"exclude-newer": False} for index in indexes],
-            "sources": {name: {"index": tag} for name, tag in tags.items()},
-            # An extra index comes first, and the main one has whatever versions it lacks.
+            "sources": sources,
+            # An extra index is tried first, and the main one supplies the versions that it lacks.
             **({"index-strategy": "unsafe-first-match"} if self.indexes else {}),
         }
 
@@ -159,6 +177,7 @@ class Uv:
         earlier: str,
         options: Sequence[str],
     ) -> str:
+        """Run `uv pip compile` and return the file `output`, whose initial text is `earlier`."""
         main = next((expanded(it.address) for it in self.indexes if it.kind == "main"), None)
         chosen = {"UV_DEFAULT_INDEX": main or pypi_index(), "SSL_CERT_FILE": ca_bundle()}
         environment = {key: value for key, value in os.environ.items() if key != "UV_INDEX_URL"}
@@ -186,17 +205,29 @@ class Uv:
         raise _failure(redact(result.stderr.strip()))
 
 
+def _framework_indexes(
+    requests: Sequence[str],
+) -> tuple[list[dict[str, object]], dict[str, object]]:
+    """Return uv's `index` and `sources` settings for builds such as torch==1.12.1+cu113."""
+    tags = {found[1]: found[2] for found in map(_TAGGED.match, requests) if found}
+    indexes: list[dict[str, object]] = [
+        {"name": tag, "url": f"{torch_index()}/{tag}", "explicit": True}
+        for tag in sorted(set(tags.values()))
+    ]
+    return indexes, {name: {"index": tag} for name, tag in tags.items()}
+
+
 def _failure(message: str) -> Exception:
-    if (sdist := _WOULD_BUILD.search(message)) and "Failed to fetch" not in message:
-        return NeedsMetadata((sdist[1], sdist[2]))
-    if "No solution found" in message and "could not be queried" not in message:
-        message = re.sub(r" Consider using `exclude-newer.*", "", message)
-        return NoSolution(message.replace("`exclude-newer`", "as_of").replace(SPEC, "the spec"))
+    if release := sdist_needing_build(message):
+        return NeedsMetadata(release)
+    if conflict := conflict_message(message, SPEC):
+        return NoSolution(conflict)
     remedy = "Check the network, or choose another mirror (docs/mirrors.md)."
     return ToolFailed.of("download-failed", f"uv could not read the index:\n{message}", remedy)
 
 
 def _guarded_python(folder: Path) -> Path:
+    """Create an interpreter that uv can inspect, but cannot use to build a package."""
     venv.create(folder, symlinks=True)
     packages = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
     Path(packages, "guard.pth").write_text(_GUARD)
@@ -208,6 +239,7 @@ def _end_of(day: str) -> str:
 
 
 def _toml(value: object) -> str:
+    """Format a value as inline TOML. JSON's strings and booleans are valid TOML too."""
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_toml(k)} = {_toml(item)}" for k, item in value.items()) + "}"
     if isinstance(value, list | tuple):

@@ -61,7 +61,7 @@ def with_framework(
 def _with_torch(
     stack: Stack, torch: list[Line], vision: list[Line], day: str | None, only_pypi: bool
 ) -> Stack:
-    """Choose a torch release that the lines allow, preferring one for the stated CUDA and Python."""
+    """Choose an allowed torch release, preferring one built for the stated CUDA and Python."""
     choices = [
         release
         for lines in ((torch, vision), (torch, []), ([], []))
@@ -140,7 +140,7 @@ def other_indexes(indexes: Sequence[Index]) -> list[Index]:
 
 
 def replace_framework_lines(plan: PackagePlan, spec: Spec) -> None:
-    """Let the framework's keys replace its requirements, and skip any line that contradicts them."""
+    """Let the framework's keys replace its requirements, and skip lines that contradict them."""
     if not spec.torch:
         return
     for name in FRAMEWORK_KEYS:

@@ -1,4 +1,4 @@
-"""Locks and `init --from`, with the real uv and git against tiny packages on loopback."""
+"""Locks, with the real uv and git against tiny packages on loopback."""
 
 import subprocess
 import tarfile
@@ -12,12 +12,9 @@ from gpurig.lock.sources.git import pin_repository
 from gpurig.lock.update import prepare_store, update_lock
 from gpurig.lock.uv import Uv
 from gpurig.progress import Progress
-from gpurig.revive.draft import draft_from
-from gpurig.spec.load import load_spec
 from gpurig.spec.locate import lock_path
 from gpurig.spec.project import open_project
 from gpurig.store.store import Store
-from gpurig.versions import NONE
 from tests.support.projects import commit, git, package_files, write_files
 from tests.support.python_repos import add_conda_package, add_sdist, add_tiny_stack, add_wheel
 from tests.support.running import default_lock
@@ -154,63 +151,3 @@ def test_branch_is_locked_to_its_commit_with_its_submodules(tmp_path):
     with tarfile.open(store.path(pin)) as tar:
         assert tar.extractfile("source/third/party/inner.txt").read() == b"a\n"
         assert not [name for name in tar.getnames() if name.endswith(".git")]
-
-
-def drafted(folder, files, day="2020-12-01"):
-    commit(folder, files, day)
-    draft = draft_from(folder, [], None, None, folder)
-    (folder / "gpurig.yaml").write_text(draft.text)
-    open_project(str(folder))
-    return load_spec(folder / "gpurig.yaml"), draft.findings
-
-
-def test_init_from_a_conda_environment(tmp_path, index):
-    add_wheel(index, "torchvision", "0.8.1")
-    environment = """\
-channels: [pytorch, defaults]
-dependencies:
-  - python=3.8.5
-  - cudatoolkit=10.2
-  - pytorch::pytorch=1.7.0=py3.8_cuda10.2.89_cudnn7.6.5_0
-  - torchvision=0.8.1
-  - numpy>=1.19,<2
-  - mkl=2020.2=256
-  - ffmpeg
-  - pip:
-    - tree==1.0
-    - -e .
-"""
-    files = {"environment.yml": environment, "setup.py": "", "a.py": "\nfrom tvm import te, relay"}
-    spec, findings = drafted(tmp_path / "old", files)
-    assert (spec.cuda, spec.python, spec.torch, spec.as_of) == (
-        "10.2",
-        "3.8",
-        "1.7.0",
-        "2020-12-01",
-    )
-    assert (spec.pip, spec.conda) == (("numpy<2,>=1.19",), ("ffmpeg",))
-    assert {it.line for it in findings if it.code.startswith("line-")} == set(range(3, 10))
-    assert [it.line for it in findings if it.code == "tvm-relay-missing"] == [2]
-
-
-def test_init_from_a_desktops_freeze(tmp_path, index):
-    for name in ("net", "net-cu92", "net-cu102"):
-        add_wheel(index, name, "1.0")
-    add_wheel(index, "leaf", "2.0")
-    add_wheel(index, "picky", "1.0", requires=["leaf>=2"])
-    add_wheel(index, "late", "1.0", day="2020-12-05")
-    add_wheel(index, "compiled", "1.0", tag="cp36-cp36m-manylinux1_x86_64")
-    add_sdist(index, "compiled", "1.0", package_files("compiled"))
-    add_wheel(index, "compiled", "1.1", tag="cp37-cp37m-manylinux1_x86_64")
-    lines = (
-        "apturl==0.5.2 ufw==0.35 pycups==1.9.73 gone==1.0 late==1.0 leaf==1.0 picky==1.0 net==1.0"
-    )
-    lines += (
-        " net-cu92==1.0 net-cu102==1.0 tree==7.0 numpy=1.19.2=py37_0 torch==1.7.0+cpu compiled==1.0"
-    )
-    files = {"requirements.txt": lines.replace(" ", "\r\n").encode("utf-16")}
-    spec, _ = drafted(tmp_path / "old", files | {".python-version": "3.6.9"})
-    assert spec.without == ("apturl", "gone", "net", "net-cu92", "numpy", "pycups", "torch", "ufw")
-    assert spec.pip == ("compiled==1.1", "leaf", "numpy==1.19.2", "tree")
-    assert (spec.python, spec.torch, spec.torchvision) == ("3.7", "1.7.0", NONE)
-    assert spec.as_of == "2020-12-05"
