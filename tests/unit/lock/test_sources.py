@@ -2,6 +2,7 @@
 
 import subprocess
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,6 +20,10 @@ from tests.support.projects import commit, git, package_files, write_files
 from tests.support.python_repos import add_conda_package, add_sdist, add_tiny_stack, add_wheel
 from tests.support.running import default_lock
 from tests.support.server import serve
+
+NO_SANDBOX = SimpleNamespace(
+    run_on_base=lambda *_: pytest.fail("apt ran"), describe=lambda *_: pytest.fail("a build ran")
+)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +50,7 @@ def lock(tmp_path):
     def locked(keys="", lines="", cuda="10.2"):
         usual = f"cuda: {cuda}\npython: 3.10\napt: git vim\nrequirements: r.txt\n"
         write_files(tmp_path, {"gpurig.yaml": usual + keys, "r.txt": lines})
-        return update_lock(open_project(str(spec)), Store(Progress()), None)
+        return update_lock(open_project(str(spec)), Store(Progress()), NO_SANDBOX)
 
     return locked
 
@@ -74,7 +79,7 @@ def test_private_index_leaves_no_trace(lock, tmp_path, monkeypatch):
         assert b"127.0.0.1" not in lock_bytes(locked.lock)
         store = Store(Progress())
         store.path(locked.lock.wheel("mine")).unlink()
-        prepare_store(open_project(str(tmp_path)), locked, store, None)
+        prepare_store(open_project(str(tmp_path)), locked, store)
         assert store.path(locked.lock.wheel("mine")).exists()
         private.credentials = "me:other"
         with pytest.raises(GpurigError) as raised:

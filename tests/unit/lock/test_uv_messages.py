@@ -69,8 +69,11 @@ def test_dependency_that_contradicts_a_pin(index):
     add_wheel(index, "picky", "1.0", requires=["leaf>=2"])
     conflict = conflict_for("leaf==1.0", "picky==1.0")
     assert conflict.requested == {"leaf", "picky"}
-    assert conflict.dependencies == {"leaf": Dependency("picky==1.0", "leaf>=2")}
-    assert conflict.first_cause == "picky==1.0 depends on leaf>=2 and the spec depends on leaf==1.0"
+    assert conflict.dependencies == {"leaf": Dependency("picky", "leaf>=2")}
+    assert (
+        conflict.first_cause
+        == "all versions of picky depend on leaf>=2 and the spec depends on leaf==1.0"
+    )
 
 
 def test_two_requirements_in_one_phrase(index):

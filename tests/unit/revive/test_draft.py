@@ -98,7 +98,7 @@ def test_each_conflict_is_explained(tmp_path, index):
     _, findings = drafted(tmp_path / "old", {"requirements.txt": lines, "runtime.txt": "3.8"})
     assert {it.line: it.problem for it in findings if it.code.startswith("line-")} == {
         1: "gone==1.0 is dropped: the index has no gone as of 2020-12-01.",
-        2: "leaf==1.0 becomes leaf: picky==1.0 needs leaf>=2.",
+        2: "leaf==1.0 becomes leaf: picky needs leaf>=2.",
         4: "tree==7.0 becomes tree: the index has no such version as of 2020-12-01.",
         5: "ancient==1.0 becomes ancient: it has no build for Python 3.8.",
     }

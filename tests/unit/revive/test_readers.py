@@ -38,7 +38,7 @@ def test_evidence_of_every_kind_is_merged(tmp_path):
     commit(folder, {"requirements.txt": "-r more.txt", "more.txt": ""}, "2019-01-01")
     commit(folder, {"more.txt": "tree"}, "2020-02-02")
     files = {"runtime.txt": "python-3.8.1", "a.py": "\nfrom tree import bark"}
-    commit(folder, files | {"env/pyvenv.cfg": "", "env/b.py": "import leaf"}, "2021-03-03")
+    commit(folder, files | {"env/pyvenv.cfg": "", "env/lib/b.py": "import leaf"}, "2021-03-03")
     evidence = gather_evidence(folder)[1]
     assert evidence.day == "2020-02-02"
     assert evidence.keys == {"python": ("3.8", "runtime.txt")}
