@@ -1,9 +1,9 @@
-"""Where the specs, dotfiles, playbook and verify suite that come with gpurig are."""
+"""The paths of the specs, dotfiles, playbook and verify suite that come with gpurig."""
 
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
-# A wheel carries them inside the package; a checkout keeps them at its top.
+# An installed wheel has these files inside the package. A checkout has them at its top level.
 INSTALLED = (_PACKAGE / "_shipped").is_dir()
 _ROOT = _PACKAGE / "_shipped" if INSTALLED else _PACKAGE.parent
 

@@ -1,10 +1,16 @@
+"""`python -m maintenance` derives the tables again, and writes the docs pages that are generated.
+
+With --offline it writes only the pages.
+"""
+
 import sys
 
 from gpurig.compat.tables import DATA, load_derived
-from maintenance import cards, matrix, wheels
+from maintenance import cards, findings, matrix, wheels
 
 if "--offline" not in sys.argv:
     wheels.regenerate(DATA / "wheels.json")
     cards.regenerate(DATA / "cards.json")
     load_derived.cache_clear()
 matrix.PAGE.write_text(matrix.page())
+findings.PAGE.write_text(findings.page())

@@ -23,7 +23,7 @@ _SOURCE = (
 )
 _DRIVER_DOCS = "usr/share/doc/nvidia-driver"
 _LARGEST_BYTES = 100_000_000
-# The PCI list also holds prototypes, bridges and audio functions.
+# These pick out the products, since the PCI list also holds prototypes and other devices.
 _PRODUCT = re.compile(
     r"GeForce|Quadro|Tesla [CKMPTV]\d|RTX|TITAN|GRID K\d|CMP|P10\d-|(HGX )?G?[ABHLT]\d"
 )
@@ -32,6 +32,7 @@ _MODEL = re.compile(r"(?!matrox|display|[0-9]+$|.*(192bit|448cores|gh3|252|c2050
 
 
 def regenerate(path: Path) -> None:
+    """Download the two packages, and write the table of cards and PCI IDs to `path`."""
     with scratch() as work:
         pci_list = _package("main", "pci.ids", work).data.get_content("usr/share/misc/pci.ids")
         driver = _package("non-free", "nvidia-driver", work).data
@@ -43,7 +44,8 @@ def regenerate(path: Path) -> None:
     for entry in json.loads(supported)["chips"]:
         drivers_names[entry["devid"][2:].lower()].append(entry["name"])
 
-    # The driver is believed before the PCI list, which also has counterfeits under real names.
+    # Where the two disagree on a name's chips, the driver's list wins, because the PCI list also
+    # has counterfeit cards under real names.
     by_driver: dict[str, Counter[str]] = defaultdict(Counter)
     by_list: dict[str, Counter[str]] = defaultdict(Counter)
     pci = {}
@@ -75,7 +77,7 @@ def _package(component: str, name: str, work: Path) -> DebFile:
 
 
 def _devices(pci_list: str) -> list[tuple[str, str, list[str]]]:
-    """The id, chip and product names of each of NVIDIA's GPUs."""
+    """Return the device ID, the chip and the product names of each of NVIDIA's GPUs."""
     section = re.split(r"\n[0-9a-f]", pci_list.partition("\n10de  ")[2])[0]
     devices = []
     for device, label in re.findall(r"^\t([0-9a-f]{4})  (.*)", section, re.MULTILINE):
@@ -94,6 +96,7 @@ def _key(name: str) -> str:
 
 
 def _first_listed(changelog: str) -> dict[str, int]:
+    """Return the earliest driver branch whose changelog has each card's name on a line."""
     first: dict[str, int] = {}
     branch = 0
     for line in changelog.splitlines():

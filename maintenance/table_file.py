@@ -6,6 +6,7 @@ from pathlib import Path
 
 
 def write_table(path: Path, source: str, **sections: Mapping[str, object]) -> None:
+    """Write each section as an object of rows, after `source`, which says where they came from."""
     parts = [f'"source": {json.dumps(source)}']
     for name, rows in sections.items():
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(row)}" for key, row in rows.items())

@@ -1,1 +1,1 @@
-"""Names the root cause of a fault, from a log or a live target."""
+"""Finds the root cause of a fault, from a log or by examining a live target."""

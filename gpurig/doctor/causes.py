@@ -1,38 +1,37 @@
-"""What each cause is, and the outcome of a diagnosis."""
+"""The root causes that doctor knows, and the result of a diagnosis."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 from gpurig.findings import Finding, Severity
+from gpurig.findings.registry import registry
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    findings: list[Finding]  # The likeliest root cause first.
-    found: dict[str, str]  # The versions and paths that were seen.
+    findings: list[Finding]  # The likeliest root cause comes first.
+    found: dict[str, str]  # The versions and paths that the log or the target showed, by name.
 
 
 @dataclass(frozen=True)
 class Cause:
     problem: str
     remedy: str
-    # How to tell it from the other causes of the same message.
+    # How the user can tell this cause from the others that produce the same message.
     tell: str = ""
 
 
 @cache
-def data(name: str) -> dict[str, Any]:
-    with (Path(__file__).parent / "data" / f"{name}.toml").open("rb") as file:
-        return tomllib.load(file)
-
-
-@cache
 def causes() -> dict[str, Cause]:
-    """A cause comes before those that it leads to."""
-    return {code: Cause(**row) for code, row in data("causes").items()}
+    """Return the causes by code: the entries of the registry that have a general remedy.
+
+    A cause comes before the causes that it leads to.
+    """
+    return {
+        code: Cause(entry.meaning, entry.remedy, entry.how_to_tell)
+        for code, entry in registry().items()
+        if entry.remedy
+    }
 
 
 def cause_finding(

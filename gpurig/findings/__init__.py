@@ -1,4 +1,7 @@
-"""What gpurig has to say about a problem, as data, and the errors that carry it."""
+"""The Finding type, which describes a problem as data, and the errors that carry findings.
+
+Every code that gpurig gives to a finding has an entry in codes.toml.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -9,28 +12,33 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One error, warning or note: what is wrong, where it is, and what to do about it."""
+
     code: str
     severity: Severity
     problem: str
     remedy: str
     file: str | None = None
     line: int | None = None
-    # The remedy as data: new values for `check`'s flags.
+    # The remedy as data, if there is one: the new value for each of `check`'s flags to change.
     fix: Mapping[str, str | list[str]] | None = None
 
     @property
     def located_problem(self) -> str:
+        """The problem, preceded by its file and line if the finding has them."""
         if self.file is None:
             return self.problem
         place = self.file if self.line is None else f"{self.file}:{self.line}"
         return f"{place}: {self.problem}"
 
     def as_json(self) -> dict[str, object]:
+        """Return the finding as `--json` prints it, without the fields that are not set."""
         fields = asdict(self) | {"problem": self.located_problem}
         return {key: value for key, value in fields.items() if value is not None}
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the errors, then the warnings, then the notes, each in their given order."""
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
@@ -49,11 +57,12 @@ class GpurigError(Exception):
 
     @classmethod
     def of(cls, code: str, problem: str, remedy: str) -> Self:
+        """Return an exception that carries a single finding of severity error."""
         return cls(Finding(code, "error", problem, remedy))
 
 
 class Faulty(GpurigError):
-    """The thing examined does not work."""
+    """The stack, image or machine that was examined does not work."""
 
     exit_status = 1
 

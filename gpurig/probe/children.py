@@ -7,31 +7,40 @@ import sys
 import tempfile
 from typing import Any, Dict, List, NamedTuple, Optional
 
+# Starts each line of facts, to set it apart from whatever the libraries print.
 MARK = "gpurig-fact "
-# A checkout, or the zip that gpurig sends to a target.
+# Where the child imports gpurig from: a folder, or the zip file that gpurig sends to a target.
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
-class ChildResult(NamedTuple):
-    said: List[Dict[str, Any]]
-    # Why it did not end well.
+class ChildOutput(NamedTuple):
+    # The facts of each of the child's calls to `say`, in order.
+    reports: List[Dict[str, Any]]
+    # How the child hung or crashed, or None if it exited with status 0.
     stopped: Optional[str]
 
 
 def say(**facts: Any) -> None:
-    """At once, so that it survives a crash in the next step."""
+    """Report facts to the parent process, as one line of JSON on standard output.
+
+    The line is flushed at once, so that it survives a crash in the next step.
+    """
     print("\n" + MARK + json.dumps(facts), flush=True)
 
 
 def facts_in(output: str) -> List[Dict[str, Any]]:
+    """Return the facts that `say` wrote into a process's output, except for a line cut short."""
     lines = (line for line in output.splitlines() if line.startswith(MARK) and line.endswith("}"))
     return [json.loads(line[len(MARK) :]) for line in lines]
 
 
-def run_child(module: str, arguments: List[str], seconds: float, **variables: str) -> ChildResult:
+def run_in_child(
+    module: str, arguments: List[str], seconds: float, **variables: str
+) -> ChildOutput:
+    """Run `gpurig.probe.<module>` for at most `seconds`, with extra environment variables."""
     start = f"import runpy, sys; sys.path[0] = {_ROOT!r}; "
     start += f"runpy.run_module('gpurig.probe.{module}', run_name='__main__')"
-    # A file, since a process that is stuck in the driver would hold a pipe open.
+    # The output goes to a file, because a process stuck in the driver would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(
             [sys.executable, "-B", "-c", start, *arguments],
@@ -49,8 +58,8 @@ def run_child(module: str, arguments: List[str], seconds: float, **variables: st
         output.seek(0)
         text = output.read().decode(errors="replace")
     if status == 0:
-        return ChildResult(facts_in(text), None)
+        return ChildOutput(facts_in(text), None)
     if status is None:
-        return ChildResult(facts_in(text), f"hung, and was stopped after {seconds:g} s")
+        return ChildOutput(facts_in(text), f"hung, and was stopped after {seconds:g} s")
     last = [line for line in text.splitlines() if line and not line.startswith(MARK)][-1:]
-    return ChildResult(facts_in(text), " ".join([f"crashed with status {status}.", *last]))
+    return ChildOutput(facts_in(text), " ".join([f"crashed with status {status}.", *last]))

@@ -4,6 +4,7 @@ import ctypes
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any, Callable, List, Sequence, Tuple
 
+# Values of the driver's CUdevice_attribute.
 ATTRIBUTES = {
     "clock_khz": 13,
     "sm_count": 16,
@@ -13,6 +14,7 @@ ATTRIBUTES = {
     "major": 75,
     "minor": 76,
 }
+# Values of CUresult.
 IN_EXCLUSIVE_USE, NOT_SUPPORTED = 46, 801
 _JIT_ERROR_LOG, _JIT_ERROR_LOG_SIZE = 5, 6
 
@@ -22,7 +24,8 @@ class IpcHandle(ctypes.Structure):
 
 
 _HANDLE, _ADDRESS = c_void_p, c_uint64
-# Where a _v2 exists it must be named: its older twin still resolves, and takes 32-bit sizes.
+# A function that has a _v2 must be called by that name. The name without the suffix also resolves,
+# but to an older function that takes 32-bit sizes.
 SIGNATURES = {
     "cuInit": (c_uint,),
     "cuGetErrorName": (c_int, POINTER(c_char_p)),
@@ -60,20 +63,24 @@ SIGNATURES = {
 
 
 class DriverError(Exception):
+    """A call to the driver returned the error `status`, which is a CUresult."""
+
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)
         self.status = status
 
 
 class NoDriver(Exception):
-    pass
+    """libcuda could not be loaded."""
 
 
 class OldDriver(Exception):
-    pass
+    """libcuda lacks a function that the probe needs."""
 
 
 class Driver:
+    """The loaded libcuda."""
+
     def __init__(self) -> None:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
@@ -85,6 +92,7 @@ class Driver:
             getattr(self._library, name).argtypes = arguments
 
     def call(self, name: str, *arguments: Any) -> None:
+        """Call a function of the driver, and raise DriverError if it fails."""
         status = getattr(self._library, name)(*arguments)
         if status != 0:
             text = c_char_p()
@@ -92,19 +100,20 @@ class Driver:
             raise DriverError(status, f"{name}: {(text.value or b'error').decode()} ({status})")
 
     def get(self, name: str, kind: Any, *arguments: Any) -> Any:
-        """Calls a function whose first parameter is its result."""
+        """Call a function whose first parameter receives a `kind`, and return that value."""
         result = kind()
         self.call(name, byref(result), *arguments)
         return getattr(result, "value", result)
 
     def text(self, name: str, device: int) -> str:
+        """Call a function that writes a string about a device, and return the string."""
         buffer = ctypes.create_string_buffer(256)
         self.call(name, buffer, len(buffer), device)
         return buffer.value.decode(errors="replace")
 
 
 class Gpu:
-    """One device, with its context made current."""
+    """One CUDA device. Creating the object makes the device's primary context current."""
 
     def __init__(self, driver: Driver, index: int = 0) -> None:
         self.driver = driver
@@ -120,13 +129,17 @@ class Gpu:
         return int(self.driver.get("cuDeviceGetAttribute", c_int, ATTRIBUTES[name], self.device))
 
     def memory(self) -> Tuple[int, int]:
-        """Free and total bytes."""
+        """Return the free and the total memory, in bytes."""
         free, total = c_size_t(), c_size_t()
         self.driver.call("cuMemGetInfo_v2", byref(free), byref(total))
         return free.value, total.value
 
     def allocate(self, size: int) -> int:
-        """Zeroed, so that a kernel that does nothing cannot pass on an earlier one's data."""
+        """Allocate `size` bytes on the device, and return their address.
+
+        The memory is zeroed, so that a kernel that does nothing cannot pass a check with the data
+        that an earlier kernel left there.
+        """
         address: int = self.driver.get("cuMemAlloc_v2", _ADDRESS, size)
         self.driver.call("cuMemsetD8_v2", address, 0, size)
         return address
@@ -135,6 +148,7 @@ class Gpu:
         self.driver.call("cuMemFree_v2", address)
 
     def upload(self, data: bytes) -> int:
+        """Copy data into newly allocated device memory, and return its address."""
         address = self.allocate(len(data))
         self.driver.call("cuMemcpyHtoD_v2", address, data, len(data))
         return address
@@ -145,6 +159,7 @@ class Gpu:
         return buffer.raw
 
     def load(self, ptx: str, name: str) -> int:
+        """Compile PTX, and return the handle of its kernel `name`."""
         log = ctypes.create_string_buffer(2000)
         options = (c_int * 2)(_JIT_ERROR_LOG, _JIT_ERROR_LOG_SIZE)
         values = (c_void_p * 2)(ctypes.addressof(log), len(log))
@@ -153,8 +168,8 @@ class Gpu:
                 "cuModuleLoadDataEx", _HANDLE, ptx.encode(), 2, options, values
             )
         except DriverError as error:
-            said = log.value.decode(errors="replace")
-            raise DriverError(error.status, f"{error} {said}".strip()) from None
+            compiler_log = log.value.decode(errors="replace")
+            raise DriverError(error.status, f"{error} {compiler_log}".strip()) from None
         return int(self.driver.get("cuModuleGetFunction", _HANDLE, module, name.encode()))
 
     def launch(self, kernel: int, blocks: int, threads: int, arguments: Sequence[Any]) -> None:
@@ -164,7 +179,10 @@ class Gpu:
         )
 
     def seconds(self, work: Callable[[], Any], repeats: int) -> List[float]:
-        """Times `work` between two events, after one run that warms it up."""
+        """Return the duration of each of `repeats` runs of `work`, after one run to warm up.
+
+        Each run is timed on the GPU, between two CUDA events.
+        """
         start, stop = self._events
         taken = []
         for _ in range(1 + repeats):
@@ -179,6 +197,7 @@ class Gpu:
 
 
 def initialised() -> Driver:
+    """Load the driver, call cuInit, and return the driver."""
     driver = Driver()
     driver.call("cuInit", 0)
     return driver

@@ -3,20 +3,26 @@
 import os
 from typing import Any, Dict, List, Optional
 
-from .children import run_child
+from .children import run_in_child
 from .host import host_memory
-from .judge import NO_GPU, Finding, failure, finding, health_findings, summarised
+from .judge import NO_GPU, Finding, failure_finding, finding, health_findings, summarised
 
+# The time limit for one GPU in each tier.
 SECONDS = {"smoke": 28, "full": 120}
-# Without persistence, the driver takes a few seconds to wake each of up to 16 GPUs.
+# Counting the GPUs gets this many times one GPU's time limit. Without persistence mode, the driver
+# takes a few seconds to wake each of up to 16 GPUs.
 _COUNTING_FACTOR = 3
 
 
 def examine(tier: str, seconds: Optional[float] = None) -> Dict[str, Any]:
+    """Test every visible GPU, and return the result that `--json` prints.
+
+    `seconds` replaces the tier's time limit for each GPU.
+    """
     limit = seconds or SECONDS[tier]
-    said, stopped = run_child("worker", ["count"], _COUNTING_FACTOR * limit)
-    counted = said[-1] if said else {}
-    findings: List[Finding] = list(filter(None, [failure("CUDA", counted, stopped)]))
+    reports, stopped = run_in_child("worker", ["count"], _COUNTING_FACTOR * limit)
+    counted = reports[-1] if reports else {}
+    findings: List[Finding] = list(filter(None, [failure_finding("CUDA", counted, stopped)]))
     count = counted.get("count", 0)
     if not count and not findings:
         findings.append(
@@ -27,7 +33,7 @@ def examine(tier: str, seconds: Optional[float] = None) -> Dict[str, Any]:
     gpus = []
     for index, name in enumerate(names):
         visible = [name, names[(index + 1) % count]][:count]
-        gpus.append(_one_gpu(index, ",".join(visible), tier, limit, findings))
+        gpus.append(_examine_gpu(index, ",".join(visible), tier, limit, findings))
     return {
         "ok": not any(it["severity"] == "error" for it in findings),
         "findings": sorted(findings, key=lambda it: it["severity"] != "error"),
@@ -37,19 +43,20 @@ def examine(tier: str, seconds: Optional[float] = None) -> Dict[str, Any]:
     }
 
 
-def _one_gpu(
+def _examine_gpu(
     index: int, visible: str, tier: str, seconds: float, findings: List[Finding]
 ) -> Dict[str, Any]:
-    said, stopped = run_child("worker", [tier], seconds, CUDA_VISIBLE_DEVICES=visible)
+    """Test the first of the `visible` devices, return its facts, and append to `findings`."""
+    reports, stopped = run_in_child("worker", [tier], seconds, CUDA_VISIBLE_DEVICES=visible)
     gpu: Dict[str, Any] = {"index": index}
     merged: Dict[str, Any] = {}
-    for line in said:
-        gpu.update(line.get("facts", {}))
-        merged.update(line)
-    gpu["figures"] = [summarised(gpu, it) for line in said for it in line.get("figures", ())]
-    for outcome in ("passed", "unsupported"):
-        gpu[outcome] = [line[outcome] for line in said if outcome in line]
+    for report in reports:
+        gpu.update(report.get("facts", {}))
+        merged.update(report)
+    gpu["figures"] = [summarised(gpu, it) for report in reports for it in report.get("figures", ())]
+    for status in ("passed", "unsupported"):
+        gpu[status] = [report[status] for report in reports if status in report]
     where = f"GPU {index}" + (f" ({gpu['name']})" if "name" in gpu else "")
-    findings.extend(filter(None, [failure(where, merged, stopped)]))
+    findings.extend(filter(None, [failure_finding(where, merged, stopped)]))
     findings.extend(health_findings(where, gpu))
     return gpu

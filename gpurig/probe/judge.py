@@ -1,4 +1,4 @@
-"""Turns what the probe saw into shares of the peak, and findings. Does no I/O."""
+"""Turns the probe's measurements into findings and into shares of the peak. It does no I/O."""
 
 import statistics
 from typing import Any, Dict, Iterator, List, Optional, Sequence
@@ -10,6 +10,7 @@ Finding = Dict[str, str]
 NO_GPU = "no-gpu"
 
 _DOCTOR = "Run `gpurig doctor` there."
+# The code and the remedy for an error, by its exception's name or else by the driver's CUresult.
 _BY_KIND = {
     "NoDriver": (NO_GPU, "Install a driver, or start the container with --gpus all."),
     "OldDriver": ("driver-too-old", "Install driver 390 or later."),
@@ -29,7 +30,8 @@ _BY_STATUS = {
     803: ("driver-library-mismatch", "Reboot, so that the module matches the libraries."),
     804: ("driver-library-mismatch", "Remove the cuda-compat package, or reboot."),
 }
-# Below these shares a card is far from its peak. Pageable copies are bound by the CPU.
+# A figure below this share of its peak is reported as slow. Pageable copies have no such
+# threshold, because the CPU limits their speed.
 _FAR_BELOW = {"fp32": 0.5, "memory": 0.5, "pinned": 0.4}
 _HARMFUL_THROTTLES = ("hardware slowdown", "temperature", "power brake")
 
@@ -38,13 +40,17 @@ def finding(code: str, severity: str, problem: str, remedy: str) -> Finding:
     return {"code": code, "severity": severity, "problem": problem, "remedy": remedy}
 
 
-def failure(where: str, said: Dict[str, Any], stopped: Optional[str]) -> Optional[Finding]:
-    """`said` is all that a child process said, merged."""
-    doing = f" in the {said['step']} step" if "step" in said else ""
-    if "error" in said:
-        known = _BY_KIND.get(said["kind"]) or _BY_STATUS.get(said["status"])
+def failure_finding(where: str, facts: Dict[str, Any], stopped: Optional[str]) -> Optional[Finding]:
+    """Return the finding for a child process that failed, or None if it succeeded.
+
+    `facts` is all of the child's reports merged into one, and `stopped` says how it hung or
+    crashed.
+    """
+    doing = f" in the {facts['step']} step" if "step" in facts else ""
+    if "error" in facts:
+        known = _BY_KIND.get(facts["kind"]) or _BY_STATUS.get(facts["status"])
         code, remedy = known or ("gpu-fault", _DOCTOR)
-        return finding(code, "error", f"{where}{doing}: {said['error']}.", remedy)
+        return finding(code, "error", f"{where}{doing}: {facts['error']}.", remedy)
     if stopped:
         code = "gpu-hang" if stopped.startswith("hung") else "gpu-crash"
         remedy = "Look for an Xid in `sudo dmesg`, and reboot."
@@ -53,21 +59,23 @@ def failure(where: str, said: Dict[str, Any], stopped: Optional[str]) -> Optiona
 
 
 def spread(samples: Sequence[float]) -> float:
-    """The median distance from the median, as a share of it."""
+    """Return the samples' median distance from their median, as a share of that median."""
     middle = statistics.median(samples)
     return statistics.median(abs(sample - middle) for sample in samples) / middle
 
 
 def summarised(gpu: Dict[str, Any], figure: Dict[str, Any]) -> Dict[str, Any]:
-    median, most = statistics.median(figure["samples"]), peak(gpu, figure["kind"])
-    summary = dict(figure, median=median, spread=spread(figure["samples"]), peak=most)
-    summary["share"] = median / most if most else None
+    """Return the figure with its median, its spread and its share of the card's peak added."""
+    median, peak_value = statistics.median(figure["samples"]), peak(gpu, figure["kind"])
+    summary = dict(figure, median=median, spread=spread(figure["samples"]), peak=peak_value)
+    summary["share"] = median / peak_value if peak_value else None
     if figure["kind"] == "fp32" and gpu.get("sm_mhz"):
         summary["share_at_clock"] = median / fp32_at(gpu, gpu["sm_mhz"])
     return summary
 
 
 def health_findings(where: str, gpu: Dict[str, Any]) -> Iterator[Finding]:
+    """Yield findings for ECC errors, throttling, slow figures, and checks that could not run."""
     if gpu.get("ecc_uncorrected"):
         problem = f"{where} has had {gpu['ecc_uncorrected']} uncorrected memory errors."
         yield finding("ecc-errors", "error", problem, _BY_STATUS[214][1])
@@ -96,6 +104,7 @@ def health_findings(where: str, gpu: Dict[str, Any]) -> Iterator[Finding]:
 
 
 def _slow(figures: List[Dict[str, Any]]) -> Iterator[Dict[str, Any]]:
+    """Yield the figures that are far below their peak. Small transfers are not judged."""
     for figure in figures:
         big_enough = figure.get("bytes", USUAL_TRANSFER) >= USUAL_TRANSFER
         if big_enough and (figure["share"] or 1) < _FAR_BELOW.get(figure["kind"], 0):

@@ -1,10 +1,13 @@
-"""The probe's kernels, in a PTX so old that every driver compiles it for every card."""
+"""The probe's kernels, and the results that they should give.
+
+They are written in a version of PTX so old that every driver can compile it for every card.
+"""
 
 THREADS = 256
 MULTIPLIER = 2654435761
 # Independent chains hide an FMA's latency, and Kepler needs them to issue two at once.
 CHAINS = 8
-# So that the loop's own three instructions are under 1% of the work.
+# With this many FMAs in each round, the loop's three instructions are under 1% of the work.
 FMAS_PER_CHAIN = 64
 # Four 16-byte loads in flight for each thread keep the memory bus full.
 LOADS = 4
@@ -80,8 +83,9 @@ SUM = _kernel(
     "st.global.u32 [%rd0], %r6;",
 )
 
-# Chain n starts at n + the thread's number in its block, and takes x = x * factor + step again
-# and again. out[thread] is the sum of the chains. The compiler cannot know that both are 1.
+# Chain n starts at n + the thread's number in its block, and repeats x = x * factor + step.
+# out[thread] is the sum of the chains. Both factor and step are 1, but they are parameters so that
+# the compiler cannot simplify the arithmetic.
 FMA = _kernel(
     "fmas",
     ".param .f32 factor, .param .f32 step, .param .u32 rounds",
@@ -101,13 +105,15 @@ FMA = _kernel(
 
 
 def filled(index: int, seed: int) -> int:
+    """Return the word that FILL writes at `index`."""
     return (index * MULTIPLIER + seed) % 2**32
 
 
 def sum_of_filled(count: int, seed: int) -> int:
+    """Return the 32-bit sum of the first `count` words that FILL writes."""
     return (count * (count - 1) // 2 * MULTIPLIER + count * seed) % 2**32
 
 
 def sum_of_chains(thread: int, rounds: int) -> int:
-    """Exact in a float while it stays below 2 ** 24."""
+    """Return the value that FMA writes for a thread. A float holds it exactly below 2 ** 24."""
     return CHAINS * (thread % THREADS + rounds * FMAS_PER_CHAIN) + sum(range(CHAINS))

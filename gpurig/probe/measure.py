@@ -11,8 +11,9 @@ from .driver import Gpu
 
 MEGABYTE = 10**6
 USUAL_TRANSFER = 27 * MEGABYTE
+# The further sizes of transfer that the full tier times.
 SWEEP = (4_000, 64_000, MEGABYTE, 8 * MEGABYTE, 128 * MEGABYTE)
-# Well beyond the largest L2 cache, so that it is the memory that is measured.
+# This is far more than the largest L2 cache holds, so the reads measure memory and not the cache.
 _MOST_READ_BYTES = 2**30
 _PASSES = 4
 _FMA_ROUNDS = 256
@@ -20,11 +21,12 @@ _WAVES = 8
 # A card needs this long under load to reach its working clock.
 _SPIN_UP_SECONDS = 0.3
 
+# One measured quantity: its kind, name, unit and samples.
 Figure = Dict[str, Any]
 
 
 class WrongResult(Exception):
-    pass
+    """A kernel or a copy gave wrong data."""
 
 
 def _figure(kind: str, name: str, unit: str, amount: float, seconds: List[float]) -> Figure:
@@ -37,6 +39,7 @@ def require_same(what: str, found: Any, expected: Any) -> None:
 
 
 def check_kernel(gpu: Gpu) -> None:
+    """Run a small kernel, and raise WrongResult unless every value that it writes is right."""
     blocks, rounds, seed = 64, 4, 12345
     count = blocks * kernels.THREADS * rounds
     out = gpu.allocate(4 * count)
@@ -48,12 +51,15 @@ def check_kernel(gpu: Gpu) -> None:
 
 
 def _resident_blocks(gpu: Gpu) -> int:
-    """As many as fill every multiprocessor evenly."""
+    """Return the number of blocks that fills every multiprocessor exactly."""
     return gpu.attribute("sm_count") * (gpu.attribute("threads_per_sm") // kernels.THREADS)
 
 
 def fp32(gpu: Gpu, repeats: int, under_load: Callable[[], Any]) -> Tuple[Figure, Any]:
-    """`under_load` is called while the kernel runs, and its result is returned too."""
+    """Measure FP32 throughput. Return the figure, and the result of `under_load`.
+
+    `under_load` is called while the kernel runs, so that it can read the working clocks.
+    """
     blocks = _resident_blocks(gpu) * _WAVES
     threads = blocks * kernels.THREADS
     out, kernel = gpu.allocate(4 * threads), gpu.load(kernels.FMA, "fmas")
@@ -76,6 +82,7 @@ def fp32(gpu: Gpu, repeats: int, under_load: Callable[[], Any]) -> Tuple[Figure,
 
 
 def device_memory(gpu: Gpu, repeats: int) -> Figure:
+    """Measure how fast a kernel reads device memory."""
     blocks, seed = _resident_blocks(gpu), 777
     threads = blocks * kernels.THREADS
     words_a_round = threads * kernels.LOADS * 4
@@ -102,6 +109,7 @@ def device_memory(gpu: Gpu, repeats: int) -> Figure:
 
 
 def transfers(gpu: Gpu, size: int, repeats: int) -> Iterator[Figure]:
+    """Measure copies of `size` bytes in both directions, with pinned and pageable memory."""
     data, pageable = os.urandom(size), ctypes.create_string_buffer(size)
     pinned = gpu.driver.get("cuMemAllocHost_v2", c_void_p, size)
     for kind, host in (("pinned", pinned), ("pageable", ctypes.addressof(pageable))):
@@ -125,18 +133,18 @@ def _round_trip(gpu: Gpu, kind: str, host: int, data: bytes, repeats: int) -> It
 
 
 def peer_copy(gpu: Gpu, repeats: int) -> Figure:
-    """To the second visible GPU."""
+    """Measure a copy to the second visible GPU, which is direct if the two cards allow it."""
     data, peer = os.urandom(USUAL_TRANSFER), Gpu(gpu.driver, 1)
-    there = peer.allocate(len(data))
+    destination = peer.allocate(len(data))
     gpu.activate()
-    here = gpu.upload(data)
+    source = gpu.upload(data)
     direct = gpu.driver.get("cuDeviceCanAccessPeer", c_int, gpu.device, peer.device)
     if direct:
         gpu.driver.call("cuCtxEnablePeerAccess", peer.context, 0)
-    copy = ("cuMemcpyPeer", there, peer.context, here, gpu.context, len(data))
+    copy = ("cuMemcpyPeer", destination, peer.context, source, gpu.context, len(data))
     seconds = gpu.seconds(lambda: gpu.driver.call(*copy), repeats)
     peer.activate()
-    require_same("A copy to the next GPU", peer.download(there, len(data)), data)
+    require_same("A copy to the next GPU", peer.download(destination, len(data)), data)
     gpu.activate()
     name = "to the next GPU, " + ("direct" if direct else "through the host")
     return _figure("peer" if direct else "pageable", name, "GB/s", len(data) / 1e9, seconds)

@@ -1,4 +1,4 @@
-"""A GPU's health, from NVML. What a card or a driver does not report is left out."""
+"""Reads a GPU's temperature, clocks, ECC errors and throttle reasons from NVML."""
 
 import ctypes
 from ctypes import byref, c_uint, c_ulonglong, c_void_p
@@ -6,6 +6,7 @@ from typing import Any, Dict
 
 _SM_CLOCK, _MEMORY_CLOCK = 1, 2
 _CORRECTED, _UNCORRECTED, _SINCE_DRIVER_LOAD = 0, 1, 0
+# For each reading: NVML's function, the type of its result, and its further arguments.
 _READINGS = {
     "temperature": ("nvmlDeviceGetTemperature", c_uint, 0),
     "sm_mhz": ("nvmlDeviceGetClockInfo", c_uint, _SM_CLOCK),
@@ -26,6 +27,7 @@ SYMBOLS = sorted(
     {"nvmlInit_v2", "nvmlSystemGetDriverVersion", "nvmlDeviceGetHandleByPciBusId_v2"}
     | {str(reading[0]) for reading in _READINGS.values()}
 )
+# The bits of NVML's mask of throttle reasons.
 _THROTTLES = {
     0x2: "application clocks",
     0x4: "power cap",
@@ -38,6 +40,8 @@ _THROTTLES = {
 
 
 class Health:
+    """NVML's view of the GPU at one PCI address."""
+
     def __init__(self, pci_address: str) -> None:
         self._device = c_void_p()
         try:
@@ -50,6 +54,7 @@ class Health:
             )
 
     def read(self) -> Dict[str, Any]:
+        """Return the readings that the card and driver support, or none if NVML is missing."""
         if not self._device:
             return {}
         version = ctypes.create_string_buffer(96)

@@ -1,4 +1,4 @@
-"""What a card should reach."""
+"""The peak throughput of each card, against which the probe's measurements are judged."""
 
 import re
 from typing import Any, Dict, Optional, Tuple
@@ -31,7 +31,10 @@ _PCIE_X16_GB_PER_SECOND = {1: 4.0, 2: 8.0, 3: 15.75, 4: 31.5, 5: 63.0, 6: 121.0}
 
 
 def _fp32_units(sm: int) -> int:
-    """In each multiprocessor. Source: the CUDA programming guide's table of throughput."""
+    """Return the number of FP32 units in each multiprocessor of an architecture.
+
+    The source is the table of throughput in the CUDA programming guide.
+    """
     return 192 if sm < 50 else 64 if sm in (60, 70, 75, 80) else 128
 
 
@@ -41,11 +44,17 @@ def _datasheet(gpu: Dict[str, Any]) -> Optional[Tuple[float, float, int]]:
 
 
 def fp32_at(gpu: Dict[str, Any], megahertz: float) -> float:
+    """Return the card's peak FP32 throughput at a given clock, in TFLOPS."""
     return float(2 * gpu["sm_count"] * _fp32_units(gpu["sm"]) * megahertz / 1e6)
 
 
 def peak(gpu: Dict[str, Any], kind: str) -> Optional[float]:
-    """The datasheet's figure. For an unlisted card, what its own units and top clocks give."""
+    """Return the peak for a kind of figure, or None if it is not known.
+
+    The kind is "fp32" (TFLOPS), "memory" (GB/s), or any kind of transfer (GB/s of PCIe x16). The
+    peak is the datasheet's. For a card that is not listed, it is computed from the units and the
+    top clocks that the card reports.
+    """
     listed = _datasheet(gpu)
     if kind == "fp32":
         return listed[0] if listed else fp32_at(gpu, gpu["clock_khz"] / 1e3)

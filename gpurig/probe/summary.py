@@ -1,4 +1,4 @@
-"""The probe's result in words."""
+"""Formats the probe's result as lines of text."""
 
 from typing import Any, Dict, Iterator
 

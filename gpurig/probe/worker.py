@@ -1,4 +1,4 @@
-"""What runs in the probe's child processes: `count`, `smoke`, `full`, or `read HANDLE`."""
+"""The tasks of the probe's child processes: `count`, `smoke`, `full` and `read HANDLE`."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from ctypes import c_int, c_uint64
 from typing import Any, Callable, Dict, List, Tuple
 
 from . import measure
-from .children import run_child, say
+from .children import run_in_child, say
 from .driver import (
     IN_EXCLUSIVE_USE,
     NOT_SUPPORTED,
@@ -26,6 +26,7 @@ _REPEATS = {"smoke": 5, "full": 15}
 
 
 def count() -> None:
+    """Report the number of GPUs, and the latest CUDA version that the driver supports."""
     driver = initialised()
     version = driver.get("cuDriverGetVersion", c_int)
     say(
@@ -50,17 +51,19 @@ def describe(gpu: Gpu) -> Dict[str, Any]:
 
 
 def share_with_another_process(gpu: Gpu) -> None:
+    """Check that a second process reads the right data through a CUDA IPC handle."""
     data = os.urandom(_SHARED_BYTES)
     handle = gpu.driver.get("cuIpcGetMemHandle", IpcHandle, gpu.upload(data))
     gpu.driver.call("cuCtxSynchronize")
-    said, stopped = run_child("worker", ["read", bytes(handle).hex()], _READER_SECONDS)
-    last = said[-1] if said else {}
+    reports, stopped = run_in_child("worker", ["read", bytes(handle).hex()], _READER_SECONDS)
+    last = reports[-1] if reports else {}
     if "sha256" not in last:
         raise DriverError(last.get("status", 0), f"The reader: {last.get('error') or stopped}")
     measure.require_same("A buffer shared by IPC", last["sha256"], hashlib.sha256(data).hexdigest())
 
 
 def read(handle: str) -> None:
+    """Report the sha256 of the buffer that another process shares by this hexadecimal handle."""
     gpu, lazy_peer_access = Gpu(initialised()), 1
     opened = IpcHandle.from_buffer_copy(bytes.fromhex(handle))
     address = gpu.driver.get("cuIpcOpenMemHandle", c_uint64, opened, lazy_peer_access)
@@ -70,7 +73,10 @@ def read(handle: str) -> None:
 
 
 def examine(tier: str) -> None:
-    """The first visible GPU. The second, if there is one, is its peer."""
+    """Run every step on the first visible GPU, and report each step as it starts and ends.
+
+    The second visible GPU, if there is one, receives the peer copy.
+    """
     gpu, repeats = Gpu(initialised()), _REPEATS[tier]
     facts = describe(gpu)
     health = Health(facts["pci"])
@@ -99,7 +105,8 @@ def examine(tier: str) -> None:
         try:
             step()
         except DriverError as error:
-            # In exclusive mode, a card admits no second process.
+            # A failure of IPC is no fault if the system does not support it, or if the card is in
+            # exclusive mode and so admits no second process.
             if name != "ipc" or error.status not in (IN_EXCLUSIVE_USE, NOT_SUPPORTED):
                 raise
             say(unsupported=name)
@@ -109,6 +116,7 @@ def examine(tier: str) -> None:
 
 
 def main(task: str, *arguments: str) -> None:
+    """Run a task. An error of the driver or a wrong result is reported as facts, not raised."""
     try:
         if task == "count":
             count()

@@ -1,4 +1,4 @@
-"""For each cause, logs in the wording of the programs that print them, with made-up details."""
+"""For each cause, sample logs as the real programs phrase them, with made-up details."""
 
 SAMPLES = {
     "driver-too-old": [

@@ -1,1 +1,1 @@
-"""Diagnoses a program's output."""
+"""Finds the causes of the errors in a program's output."""

@@ -1,4 +1,4 @@
-"""Reads a log, and says what caused its errors."""
+"""Reads a log, and reports what caused its errors."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpurig.doctor.causes import Diagnosis
-from gpurig.doctor.logs.messages import Sightings
+from gpurig.doctor.logs.messages import LogMatches
 from gpurig.doctor.logs.ranking import ranked
 from gpurig.doctor.logs.text import pieces
 from gpurig.findings import BadInput, Finding
@@ -23,34 +23,47 @@ _UNRECOGNISED = Finding(
 
 
 def diagnose_file(name: str) -> Diagnosis:
+    """Diagnose the log in a file, or on standard input if `name` is "-".
+
+    A log in which nothing is recognised gives the note `unknown`, so that it is not taken for a log
+    without a fault. Raises BadInput if the log is unreadable, empty or not text.
+    """
     try:
         if name == "-":
-            seen = _sightings(sys.stdin.buffer, "Standard input")
+            matches = _search(sys.stdin.buffer, "Standard input")
         else:
             with Path(name).expanduser().open("rb") as file:
-                seen = _sightings(file, name)
+                matches = _search(file, name)
     except (OSError, ValueError) as error:
         problem = f"Cannot read {name[:100]!r}: {getattr(error, 'strerror', None) or error}."
         remedy = "Give --log a file. To paste a message, give `--log -` and end with Ctrl-D."
         raise BadInput.of("bad-log", problem, remedy) from None
-    if seen.is_empty:
+    if matches.is_empty:
         remedy = "Errors go to standard error: `COMMAND 2>&1 | gpurig doctor --log -`."
         raise BadInput.of("bad-log", "The log is empty.", remedy)
-    return Diagnosis(ranked(seen) or [_UNRECOGNISED], seen.facts)
+    return Diagnosis(ranked(matches) or [_UNRECOGNISED], matches.facts)
 
 
 def diagnose_text(text: str) -> list[Finding]:
-    return ranked(_sightings(io.BytesIO(b" " + text.encode(errors="replace")), "The text"))
+    """Return the causes of the errors in a text, the likeliest first, or none if none is known."""
+    return ranked(_search(io.BytesIO(b" " + text.encode(errors="replace")), "The text"))
 
 
 def diagnose_failure(findings: Sequence[Finding]) -> list[Finding]:
-    """The causes behind the output that a failed command's errors quote."""
-    quoting = [it for it in findings if it.severity == "error" and it.fix is None]
-    return explained("It said", "\n".join(finding.problem for finding in quoting))
+    """Return the causes of the tool output that a failed command's errors quote.
+
+    Errors that have a `fix` are passed over. They come from `check`, and quote a message that the
+    user would see, which no tool has printed.
+    """
+    errors = [it for it in findings if it.severity == "error" and it.fix is None]
+    return explained("It said", "\n".join(finding.problem for finding in errors))
 
 
 def explained(source: str, output: str) -> list[Finding]:
-    """The errors that a tool's output proves or suggests, quoted under the tool's name."""
+    """Return the causes in a tool's output that count as errors.
+
+    Each quotes its message under the name `source`, in place of a line number.
+    """
     return [
         replace(it, problem=re.sub(r"\nLine [0-9]+:", f"\n{source}:", it.problem))
         for it in diagnose_text(output)
@@ -58,8 +71,8 @@ def explained(source: str, output: str) -> list[Finding]:
     ]
 
 
-def _sightings(stream: BinaryIO, name: str) -> Sightings:
-    seen = Sightings()
+def _search(stream: BinaryIO, name: str) -> LogMatches:
+    matches = LogMatches()
     for piece in pieces(stream, name):
-        seen.read(piece)
-    return seen
+        matches.read(piece)
+    return matches

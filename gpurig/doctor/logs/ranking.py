@@ -1,32 +1,42 @@
-"""Orders the causes of a log's messages. Does no I/O."""
+"""Ranks the possible causes of the messages that were found in a log. It does no I/O."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from gpurig.doctor.causes import causes
-from gpurig.doctor.logs.messages import Message, Sightings
+from gpurig.doctor.logs.messages import LogMatches, Message
 from gpurig.doctor.logs.versions import Versions
 from gpurig.findings import Finding, Severity, by_severity
 
-_OWN_CODE = "own-code"
-# A message's first, second and later causes; and what other evidence adds or takes away.
+_PROGRAM_BUG = "own-code"
+# The score that a message gives to its first cause, to its second, and to each later one.
 _WEIGHTS = (50, 35, 30)
+# A message that is not an error gives only this share of those scores.
 _HINT_SHARE = 0.2
+# What other evidence in the log adds to a cause's score, or takes from it.
 _FAVOUR = 25
 
 
 @dataclass(frozen=True)
-class _Raised:
+class _Occurrence:
+    """A known message, and the place in the log where it first occurs."""
+
     message: Message
     line: int
     quote: str
     is_error: bool
 
 
-def ranked(seen: Sightings) -> list[Finding]:
+def ranked(seen: LogMatches) -> list[Finding]:
+    """Return a finding for each possible cause, the likeliest root cause first.
+
+    A cause is proven if it is the only cause of an error message, or if the log's versions confirm
+    it. Proven causes come first. The causes of the remaining messages follow by score, and only the
+    best cause of each error message is reported as an error.
+    """
     versions = Versions(seen.facts)
-    raised = _raised(seen)
-    errors = [it for it in raised if it.is_error]
+    occurrences = _occurrences(seen)
+    errors = [it for it in occurrences if it.is_error]
     proven = {
         code: it
         for it in reversed(errors)
@@ -37,7 +47,7 @@ def ranked(seen: Sightings) -> list[Finding]:
         _finding(code, "error", proven[code], versions) for code in causes() if code in proven
     ]
 
-    unexplained = [it for it in raised if not proven.keys() & it.message.causes]
+    unexplained = [it for it in occurrences if not proven.keys() & it.message.causes]
     scores = _scores(unexplained, seen, versions)
     leaders = {max(it.message.causes, key=scores.__getitem__) for it in unexplained if it.is_error}
     for code in sorted(scores, key=lambda code: -scores[code]):
@@ -45,39 +55,43 @@ def ranked(seen: Sightings) -> list[Finding]:
             (it for it in unexplained if code in it.message.causes), key=lambda it: it.is_error
         )
         finding = _finding(code, "error" if code in leaders else "warning", source, versions)
-        findings.append(_with_doubt(finding, source, code in leaders))
+        findings.append(_with_likelihood(finding, source, code in leaders))
 
-    # Versions alone blame nothing: the log may list more than one environment.
-    told = {finding.code for finding in findings}
+    # Versions that do not fit are only a warning unless a message confirms it, because the log
+    # may list more than one environment.
+    reported = {finding.code for finding in findings}
     findings += [
         replace(misfit, severity="warning", problem=f"By the versions here: {misfit.problem}")
         for code, misfit in versions.misfits.items()
-        if code not in told
+        if code not in reported
     ]
     findings += [
-        _finding(message.causes[0], "note", _Raised(message, *place, is_error=False), versions)
+        _finding(message.causes[0], "note", _Occurrence(message, *place, is_error=False), versions)
         for message, place in seen.quotes.items()
         if message.kind == "note"
     ]
     return by_severity(findings)
 
 
-def _raised(seen: Sightings) -> list[_Raised]:
-    own_fault = any(_OWN_CODE in message.causes for message in seen.quotes)
-    fatal = ("fatal",) if own_fault else ("fatal", "soft")
+def _occurrences(seen: LogMatches) -> list[_Occurrence]:
+    """Return the messages that count as evidence, each marked as an error or not."""
+    has_program_bug = any(_PROGRAM_BUG in message.causes for message in seen.quotes)
+    fatal = ("fatal",) if has_program_bug else ("fatal", "soft")
     known = any(message.kind not in ("guess", "clue") for message in seen.quotes)
     kinds = ("fatal", "soft", "hint") if known else ("guess",)
     return [
-        _Raised(message, *place, is_error=message.kind in fatal and message not in seen.excused)
+        _Occurrence(message, *place, is_error=message.kind in fatal and message not in seen.excused)
         for message, place in seen.quotes.items()
         if message.kind in kinds
     ]
 
 
-def _scores(raised: list[_Raised], seen: Sightings, versions: Versions) -> dict[str, float]:
-    """A cause that explains several messages gains from each."""
+def _scores(
+    occurrences: list[_Occurrence], seen: LogMatches, versions: Versions
+) -> dict[str, float]:
+    """Return a score for each cause. A cause that explains several messages gains from each."""
     scores: dict[str, float] = defaultdict(float)
-    for it in raised:
+    for it in occurrences:
         for place, code in enumerate(it.message.causes):
             weight = _WEIGHTS[min(place, len(_WEIGHTS) - 1)]
             scores[code] += weight if it.is_error else weight * _HINT_SHARE
@@ -89,13 +103,14 @@ def _scores(raised: list[_Raised], seen: Sightings, versions: Versions) -> dict[
     }
 
 
-def _finding(code: str, severity: Severity, source: _Raised, versions: Versions) -> Finding:
+def _finding(code: str, severity: Severity, source: _Occurrence, versions: Versions) -> Finding:
     cause, misfit = versions.cause(code), versions.misfits.get(code)
     problem = f"{cause.problem}\nLine {source.line}: {source.quote}"
     return Finding(code, severity, problem, cause.remedy, fix=misfit.fix if misfit else None)
 
 
-def _with_doubt(finding: Finding, source: _Raised, leads: bool) -> Finding:
+def _with_likelihood(finding: Finding, source: _Occurrence, leads: bool) -> Finding:
+    """Add to an unproven cause how likely it is, and how the user can confirm it."""
     odds = "Likeliest" if leads else "Less likely" if source.is_error else "Possible"
     tell = causes()[finding.code].tell
     remedy = (

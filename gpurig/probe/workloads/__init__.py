@@ -1,1 +1,5 @@
-"""The workloads of `gpurig bench`. Each has setup, trial and details."""
+"""The built-in workloads of `gpurig bench`.
+
+Each module has three functions. `setup(case)` returns a state, `trial(state)` does the work that is
+timed, and `details(state)` returns further facts to record with the result.
+"""

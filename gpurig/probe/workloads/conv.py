@@ -20,10 +20,13 @@ def trial(state: Any) -> None:
 
 
 def details(state: Any) -> Dict[str, Any]:
-    """Profiled apart from the timed runs, which the profiler would slow."""
+    """Return the five slowest operators of one more run.
+
+    The timed runs are not profiled, because the profiler would slow them.
+    """
     profiler, on_gpu = torch.autograd.profiler.profile, state.images.is_cuda
-    recent = "use_device" in profiler.__init__.__code__.co_varnames
-    options: Dict[str, Any] = {"use_device": "cuda"} if recent else {"use_cuda": True}
+    has_use_device = "use_device" in profiler.__init__.__code__.co_varnames
+    options: Dict[str, Any] = {"use_device": "cuda"} if has_use_device else {"use_cuda": True}
     with profiler(**(options if on_gpu else {})) as profile:
         trial(state)
     events = sorted(profile.key_averages(), key=lambda event: -_microseconds(event, on_gpu))

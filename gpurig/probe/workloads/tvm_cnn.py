@@ -15,7 +15,7 @@ from tvm.s_tir import dlight
 from ..trial import Unsupported
 from . import cnn
 
-# Every module needs these. TVM's own pipeline does the rest of the lowering.
+# Every module needs these passes. TVM's default pipeline does the rest of the lowering.
 _REQUIRED = ("DecomposeOpsForInference", "LegalizeOps")
 _FUSING = ("AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")
 _TOLERANCE = 1e-3
@@ -25,8 +25,9 @@ def setup(case: Any) -> Any:
     if case.device != "cpu" and not tvm.runtime.enabled("cuda"):
         raise Unsupported("TVM's CUDA runtime does not load here, since it needs CUDA 13")
     reference = cnn.setup(SimpleNamespace(**dict(vars(case), device="cpu")))
-    exported, has_two = io.BytesIO(), "dynamo" in inspect.signature(torch.onnx.export).parameters
-    options = {"dynamo": False} if has_two else {}
+    exported = io.BytesIO()
+    has_dynamo = "dynamo" in inspect.signature(torch.onnx.export).parameters
+    options = {"dynamo": False} if has_dynamo else {}
     torch.onnx.export(reference.model, (reference.images,), exported, opset_version=13, **options)
 
     device = tvm.cpu() if case.device == "cpu" else tvm.cuda(int(case.device.partition(":")[2]))

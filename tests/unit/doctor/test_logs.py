@@ -91,7 +91,7 @@ def test_several_causes_are_ranked_and_told_apart():
 
 
 @pytest.mark.parametrize(
-    ("log", "code", "said"),
+    ("log", "code", "expected"),
     [
         (f"GPU 0: Tesla K80\nPyTorch version: 2.1.2+cu121\n{NO_KERNEL}", "gpu-too-old", "2.0.1"),
         (
@@ -113,9 +113,9 @@ def test_several_causes_are_ranked_and_told_apart():
         (SAMPLES["image-deleted"][0], "image-deleted", "--cuda 10.1"),
     ],
 )
-def test_versions_in_the_log_are_used(log, code, said):
+def test_versions_in_the_log_are_used(log, code, expected):
     first = diagnose_text(log)[0]
-    assert (first.code, said in first.problem + first.remedy) == (code, True), first
+    assert (first.code, expected in first.problem + first.remedy) == (code, True), first
 
 
 def test_a_driver_that_is_new_enough_is_not_the_likeliest():
@@ -123,7 +123,7 @@ def test_a_driver_that_is_new_enough_is_not_the_likeliest():
     assert errors(log) == ["container-without-gpu"]
 
 
-def test_an_unknown_wording_is_only_a_warning():
+def test_an_unfamiliar_message_is_only_a_warning():
     [finding] = diagnose_text("fatal: the plug-in wants libcublas, which is missing")
     assert (finding.code, finding.severity) == ("cuda-library-missing", "warning")
 
@@ -175,7 +175,7 @@ def test_command_reads_standard_input():
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "expected"),
     [
         (["--log", "absent"], "No such file"),
         (["--log", "."], "Is a directory"),
@@ -187,10 +187,10 @@ def test_command_reads_standard_input():
         (["--python", "/absent/python"], "did not run"),
     ],
 )
-def test_bad_input(tmp_path, flags, said):
+def test_bad_input(tmp_path, flags, expected):
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"text"))
     ran = gpurig("doctor", *flags, "--json", cwd=tmp_path)
-    assert (ran.status, said in ran.errors[0]["problem"]) == (2, True)
+    assert (ran.status, expected in ran.errors[0]["problem"]) == (2, True)
 
 
 def test_a_failure_is_diagnosed_from_what_it_quotes():
