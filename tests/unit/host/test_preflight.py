@@ -1,13 +1,21 @@
 """How the playbook judges a host, without one."""
 
+import json
+import os
 import runpy
+import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from gpurig import shipped
+from gpurig.compat import drivers
+from gpurig.compat.drivers import driver_offers, judge_gpus, judge_simulation
 from gpurig.compat.stack import Stack
+from gpurig.doctor.drivers import driver_command
 from gpurig.findings import BadInput
 from gpurig.host.activate import activate_script
 from gpurig.host.cards import card_table
@@ -16,9 +24,9 @@ from gpurig.layers.environment import Layout
 from gpurig.spec.load import parse_spec
 from tests.support.running import NO_ENGINE, default_lock, gpurig
 
-DRIVER, SYSTEM, VARIABLES = (
+PREFLIGHT, VARIABLES = (
     runpy.run_path(str(shipped.ANSIBLE / f"roles/plugins/filter_plugins/gpurig_{name}.py"))
-    for name in ("driver", "system", "variables")
+    for name in ("preflight", "variables")
 )
 SYSTEMS = yaml.safe_load((shipped.ANSIBLE / "roles/preflight/vars/main.yml").read_text())[
     "preflight_systems"
@@ -31,9 +39,9 @@ K80, T4, V100, A100, RTX5090 = "102d", "1eb8", "1db1", "20b0", "2b85"
 
 
 def judged(system, pci, cuda="10.2", install=True, **found):
-    wants = {"gpu": "", "driver": install, "offers": SYSTEMS[system]["drivers"]}
+    options = {"gpu": "", "driver": install, "offers": driver_offers(system)}
     found |= {"system": [system], "pci": pci}
-    return DRIVER["judge_gpus"](found, TABLES[cuda], wants | {"secure_boot": False})
+    return judge_gpus(found, TABLES[cuda], options | {"secure_boot": False})
 
 
 def errors(plan):
@@ -55,6 +63,60 @@ def test_newest_branch_that_suits(system, pci, cuda, branch, repository):
     plan = judged(system, pci, cuda)
     assert (plan["offer"]["branch"], plan["offer"]["repository"]) == (branch, repository)
     assert not plan["findings"]
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize(
+    ("gpu", "pci", "cuda"),
+    [("v100", V100, "10.2"), ("t4", T4, "10.2"), ("t4", T4, "13.0"), ("k80", K80, "10.2")],
+)
+def test_doctor_names_the_packages_that_the_playbook_installs(system, gpu, pci, cuda):
+    command = driver_command(Stack(gpus=(gpu,), cuda=cuda), system)
+    if offer := judged(system, [pci], cuda)["offer"]:
+        assert f" {' '.join(offer['packages'])}`" in command
+        assert (offer["pinning"] or "") in command
+        assert ("NVIDIA's repository" in command) == bool(offer["repository"])
+    else:
+        assert "apt-get" not in command
+
+
+@pytest.mark.parametrize(
+    ("gpu", "distribution", "words"),
+    [
+        ("k80", "debian", "nvidia-tesla-470-kernel-dkms"),
+        ("k80", None, "nvidia-utils-470-server` on Ubuntu, or `sudo apt-get install linux-headers"),
+        ("rtx5090", "ubuntu", "nvidia-headless-580-server-open"),
+        ("sm_20", "ubuntu", "nvidia-driver-390"),
+        ("k80", "debian-13", "no package of it for debian-13"),
+        ("t4", "fedora-41", "`cuda-drivers-580` from NVIDIA's repository for fedora"),
+    ],
+)
+def test_doctor_without_a_release_or_an_offer(gpu, distribution, words):
+    assert words in driver_command(Stack(gpus=(gpu,)), distribution)
+
+
+@pytest.mark.parametrize("place", ["ansible", "gpurig/_shipped/ansible"], ids=["checkout", "wheel"])
+def test_roles_choose_a_driver_in_an_ansible_that_cannot_import_gpurig(tmp_path, place):
+    roles = tmp_path / "copy" / place / "roles"
+    shutil.copytree(shipped.ANSIBLE / "roles", roles)
+    shutil.copytree(Path(drivers.__file__).parent, tmp_path / "copy/gpurig/compat")
+    (tmp_path / "gpurig.py").write_text("raise ImportError")
+    (tmp_path / "cards").write_text(TABLES["10.2"])
+    plans = """{% for name, system in preflight_systems.items() %}
+        {{ {'system': [name]} | gpurig_judge_gpus(lookup('file', 'cards'), {'gpu': 't4',
+        'driver': true, 'offers': system.drivers, 'secure_boot': false}) | to_json }}
+    {% endfor %}"""
+    play = {"hosts": "localhost", "gather_facts": False, "roles": [str(roles / "plugins")]}
+    play["vars_files"] = [str(roles / "preflight/vars/main.yml")]
+    play["tasks"] = [{"copy": {"content": plans, "dest": str(tmp_path / "plans")}}]
+    (tmp_path / "play.yml").write_text(yaml.safe_dump([play]))
+    folders = ("PYTHONPATH", "ANSIBLE_HOME", "ANSIBLE_REMOTE_TMP")
+    env = os.environ | dict.fromkeys(folders, str(tmp_path)) | {"LC_ALL": "C.UTF-8"}
+    command = [sys.executable, "-m", "ansible", "playbook", "play.yml"]
+    ran = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    lines = (tmp_path / "plans").read_text().strip().splitlines()
+    assert [json.loads(it) for it in lines] == [judged(system, [T4]) for system in SYSTEMS]
 
 
 def test_open_module_and_fabric_manager_where_they_are_needed():
@@ -94,10 +156,10 @@ def test_card_that_does_not_fit_beside_one_that_does():
 
 
 def test_transitional_package_is_refused():
-    said = "Inst nvidia-utils-470-server (470.256.02-0u1 Ubuntu)\n"
+    output = "Inst nvidia-utils-470-server (470.256.02-0u1 Ubuntu)\n"
     plan = judged("ubuntu-24.04", [K80])
-    assert DRIVER["judge_simulation"](said, plan) == []
-    [stop] = DRIVER["judge_simulation"](f"{said}Inst nvidia-dkms-535 (535.1-0u1 Ubuntu)", plan)
+    assert judge_simulation(output, plan) == []
+    [stop] = judge_simulation(f"{output}Inst nvidia-dkms-535 (535.1-0u1 Ubuntu)", plan)
     assert "nvidia-dkms-535" in stop["problem"]
 
 
@@ -115,7 +177,7 @@ def test_transitional_package_is_refused():
     ],
 )
 def test_kernel_packages(system, kernel, in_archive, expected):
-    packages = DRIVER["kernel_packages"](kernel, in_archive, SYSTEMS[system])
+    packages = PREFLIGHT["kernel_packages"](kernel, in_archive, SYSTEMS[system])
     assert packages == [f"linux-{name}" for name in expected.split()]
 
 
@@ -134,11 +196,12 @@ def test_system(found, codes):
     layer = {"digest": "a", "role": "tvm", "size": 9 * 10**8, "packed_size": 10, "files": 1}
     sound = {"system": "debian-12", "machine": "x86_64", "glibc": "2.36", "uid": "0", "layer": "a"}
     sound |= {"prefix": "/opt/gpurig", "python": "", "disk": "prefix 50000 0 /"}
-    wants = {"systems": list(SYSTEMS), "glibc": "2.34", "root": True}
-    wants |= {"driver": False, "containers": False}
-    wants["environments"] = {"/opt/gpurig": {"layers": [layer]}}
+    options = {"systems": list(SYSTEMS), "glibc": "2.34", "root": True}
+    options |= {"driver": False, "containers": False}
+    options["environments"] = {"/opt/gpurig": {"layers": [layer]}}
     assert (
-        errors(SYSTEM["judge_system"]({k: [v] for k, v in sound.items()} | found, wants)) == codes
+        errors(PREFLIGHT["judge_system"]({k: [v] for k, v in sound.items()} | found, options))
+        == codes
     )
 
 
@@ -155,9 +218,9 @@ def test_activating_and_leaving(tmp_path, shell):
         (tmp_path / name).write_text(activate_script(default_lock(), Layout(f"/envs/{name}")))
     script = 'env >0; . ./a; . ./b; echo "$PATH $CUDA_HOME $LANG"; deactivate; env >1'
     before = {"PATH": "/usr/bin:/bin", "CUDA_HOME": "it's theirs", "LANG": "de"}
-    said = subprocess.check_output([shell, "-euc", script], cwd=tmp_path, env=before, text=True)
+    output = subprocess.check_output([shell, "-euc", script], cwd=tmp_path, env=before, text=True)
     path = "/envs/b/bin:/usr/local/nvidia/bin:/envs/b/cuda/bin:/usr/bin:/bin"
-    assert said.split() == [path, "/envs/b/cuda", "de"]
+    assert output.split() == [path, "/envs/b/cuda", "de"]
     assert {*(tmp_path / "0").read_text().split()} == {*(tmp_path / "1").read_text().split()}
 
 

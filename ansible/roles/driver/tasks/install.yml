@@ -49,12 +49,12 @@
 # Where the running kernel has left the archive, this brings the current one.
 - name: Install the kernel's headers and DKMS
   ansible.builtin.apt:
-    name: "{{ ['dkms', 'kmod'] + ([] if driver_is_own_kernel else driver_kernel_packages) }}"
+    name: "{{ ['dkms', 'kmod'] + ([] if driver_is_custom_kernel else driver_kernel_packages) }}"
     install_recommends: false
     lock_timeout: 600
   vars:
     driver_has_headers: "{{ driver_headers.stdout is search('Candidate: \\d') }}"
-    driver_is_own_kernel: "{{ 'headers' in preflight_found and not driver_has_headers }}"
+    driver_is_custom_kernel: "{{ 'headers' in preflight_found and not driver_has_headers }}"
     driver_kernel_packages: "{{ driver_kernel | gpurig_kernel_packages(driver_has_headers, preflight_system) }}"
 
 - name: Block nouveau

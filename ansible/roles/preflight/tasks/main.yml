@@ -16,16 +16,16 @@
 - name: Judge the host
   ansible.builtin.set_fact:
     preflight_driver: "{{ preflight_gpus }}"
-    preflight_host: "{{ preflight_found | gpurig_judge_system(preflight_system_wants) }}"
+    preflight_host: "{{ preflight_found | gpurig_judge_system(preflight_system_options) }}"
   vars:
     preflight_gpus: >-
-      {{ preflight_found | gpurig_judge_gpus(lookup('file', gpurig_folder ~ '/' ~ gpurig_cards), preflight_gpu_wants) }}
-    preflight_gpu_wants:
+      {{ preflight_found | gpurig_judge_gpus(lookup('file', gpurig_folder ~ '/' ~ gpurig_cards), preflight_gpu_options) }}
+    preflight_gpu_options:
       gpu: "{{ gpurig_gpu | default('') }}"
       driver: "{{ gpurig_driver | default(true) | bool and preflight_found.system[0] in preflight_systems }}"
       offers: "{{ preflight_system.drivers }}"
       secure_boot: "{{ preflight_key_enrolled | bool }}"
-    preflight_system_wants:
+    preflight_system_options:
       systems: "{{ preflight_systems | list }}"
       glibc: "{{ gpurig_glibc }}"
       environments: "{{ gpurig_environments }}"

@@ -1,67 +1,36 @@
-# What differs between systems. A driver lists its packages by the kind of kernel module, and under
-# `fabric` what NVSwitch needs. One with a `repository` comes from NVIDIA's.
+# What differs between the supported systems. `flavour` is a pattern that finds the kernel's flavour
+# in its release name. `drivers` comes from gpurig/compat/data/drivers.toml, which doctor reads too.
 preflight_systems:
   debian-11:
     origin: Debian
     components: [contrib, non-free]
     flavour: &debian_flavour '.*?-((?:cloud-|rt-)?amd64)'
     usual_flavour: cloud-amd64
-    drivers:
-      - branch: 470
-        proprietary: &debian_current
-          [nvidia-kernel-dkms, nvidia-smi, libcuda1, libnvidia-cfg1, nvidia-persistenced]
-      - branch: 560
-        repository: debian11
-        proprietary: [cuda-drivers-560]
-        fabric: [nvidia-fabricmanager-560]
+    drivers: "{{ 'debian-11' | gpurig_driver_offers }}"
   debian-12:
     origin: Debian
     components: [contrib, non-free, non-free-firmware]
     flavour: *debian_flavour
     usual_flavour: cloud-amd64
-    drivers:
-      - branch: 470
-        proprietary:
-          - nvidia-tesla-470-kernel-dkms
-          - nvidia-tesla-470-smi
-          - libnvidia-tesla-470-cuda1
-          - libnvidia-tesla-470-cfg1
-          - nvidia-persistenced
-      - branch: 535
-        proprietary: *debian_current
-      - branch: 580
-        repository: debian12
-        pinning: nvidia-driver-pinning-580
-        proprietary: &nvidia_proprietary [nvidia-driver-cuda, nvidia-kernel-dkms]
-        open: &nvidia_open [nvidia-driver-cuda, nvidia-kernel-open-dkms]
-        fabric: [nvidia-fabricmanager]
+    drivers: "{{ 'debian-12' | gpurig_driver_offers }}"
   debian-13:
     origin: Debian
     components: [contrib, non-free, non-free-firmware]
     flavour: *debian_flavour
     usual_flavour: cloud-amd64
-    drivers:
-      - branch: 550
-        proprietary: *debian_current
-      - branch: 595
-        repository: debian13
-        pinning: nvidia-driver-pinning-595
-        proprietary: *nvidia_proprietary
-        open: *nvidia_open
-        fabric: [nvidia-fabricmanager]
-  ubuntu-22.04: &ubuntu
+    drivers: "{{ 'debian-13' | gpurig_driver_offers }}"
+  ubuntu-22.04:
     origin: Ubuntu
     components: [restricted, multiverse]
-    flavour: '[\d.]+-\d+-([a-z][a-z-]*)'
+    flavour: &ubuntu_flavour '[\d.]+-\d+-([a-z][a-z-]*)'
     usual_flavour: generic
-    drivers:
-      - branch: 470
-        proprietary: [nvidia-headless-470-server, nvidia-utils-470-server]
-      - branch: 580
-        proprietary: [nvidia-headless-580-server, nvidia-utils-580-server]
-        open: [nvidia-headless-580-server-open, nvidia-utils-580-server]
-        fabric: [nvidia-fabricmanager-580]
-  ubuntu-24.04: *ubuntu
+    drivers: "{{ 'ubuntu-22.04' | gpurig_driver_offers }}"
+  ubuntu-24.04:
+    origin: Ubuntu
+    components: [restricted, multiverse]
+    flavour: *ubuntu_flavour
+    usual_flavour: generic
+    drivers: "{{ 'ubuntu-24.04' | gpurig_driver_offers }}"
 
 preflight_found: "{{ preflight_survey.found }}"
 preflight_system: "{{ preflight_systems[preflight_found.system[0]] | default({'drivers': []}) }}"
