@@ -16,12 +16,11 @@ from gpurig.aws.plan import (
     SameInstance,
     describe_time_limit,
     launches_named,
-    make_plan,
     size_warnings,
 )
 from gpurig.aws.request import Request
 from gpurig.aws.ssh import Login, pin_host_keys, wait_for_ssh
-from gpurig.aws.state import Attempt, launch_folder, lock_name
+from gpurig.aws.state import Attempt, launch_folder
 from gpurig.findings import BadInput, Faulty, Finding, GpurigError, Severity, ToolFailed
 from gpurig.host import provision
 from gpurig.progress import Progress
@@ -44,26 +43,14 @@ class ReadyInstance:
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     project: Project
     request: Request
     account: Account
     progress: Progress
 
 
-def bring_up(
-    project: Project, request: Request, account: Account, progress: Progress
-) -> ReadyInstance:
-    job = _Job(project, request, account, progress)
-    with lock_name(account, request.name) as attempt:
-        plan = make_plan(project, request, account)
-        if isinstance(plan, SameInstance):
-            attempt.settle()
-            return _resume(job, plan)
-        return _launch(job, plan, attempt)
-
-
-def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> ReadyInstance:
+def launch_instance(job: Job, plan: NewInstance, attempt: Attempt) -> ReadyInstance:
     account, request, progress = job.account, job.request, job.progress
     for warning in size_warnings(plan, request):
         progress.say(warning)
@@ -110,7 +97,7 @@ def _launch(job: _Job, plan: NewInstance, attempt: Attempt) -> ReadyInstance:
         return _set_up(job, plan, launch, key)
 
 
-def _resume(job: _Job, plan: SameInstance) -> ReadyInstance:
+def resume_instance(job: Job, plan: SameInstance) -> ReadyInstance:
     """Never removes the instance, which may hold the user's work by now."""
     account, launch, instance_id = job.account, plan.launch, plan.instance.id
     job.progress.say(f"{launch.name} exists as {instance_id}, so nothing is launched")
@@ -135,7 +122,7 @@ def _resume(job: _Job, plan: SameInstance) -> ReadyInstance:
         return _set_up(job, plan, launch, plan.key)
 
 
-def _ssh_rules(job: _Job) -> dict[str, str]:
+def _ssh_rules(job: Job) -> dict[str, str]:
     given = dict.fromkeys(job.request.ssh_from, network.GIVEN)
     rules = given or {network.public_address(): network.LOOKED_UP}
     job.progress.say(f"SSH will be open to {', '.join(rules)}")
@@ -158,7 +145,7 @@ def _key(request: Request, folder: Path) -> Path:
     return request.key or key.resolve()
 
 
-def _set_up(job: _Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
+def _set_up(job: Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
     account, progress, [instance] = job.account, job.progress, launch.instances
     folder = _folder(account, launch)
     login = Login(plan.user, instance, key, folder / "known_hosts")
@@ -212,7 +199,7 @@ def _on_failure(afterwards: Callable[[], list[Finding]]) -> Iterator[None]:
         raise
 
 
-def _removed(job: _Job, launch: Launch, attempt: Attempt) -> list[Finding]:
+def _removed(job: Job, launch: Launch, attempt: Attempt) -> list[Finding]:
     unanswered = attempt.subnet is not None
     try:
         with suppress(OSError):  # The terminal may be gone.

@@ -21,7 +21,7 @@ from gpurig.aws.network import Subnet
 from gpurig.aws.request import DEFAULT_HOURS, Request
 from gpurig.aws.state import launch_folder
 from gpurig.findings import BadInput, Faulty
-from gpurig.host.provision import refusal
+from gpurig.host.provision import preflight_findings
 from gpurig.spec.project import Project
 
 # An instance with less would stop while it is being provisioned.
@@ -63,7 +63,7 @@ def check_offline(project: Project, request: Request) -> None:
     if request.type:
         # Which system a pinned AMI or an existing instance has is not known yet.
         systems = [request.system] if request.system else list(SYSTEMS)
-        if all(refusal(project, request.type.card, system) for system in systems):
+        if all(preflight_findings(project, request.type.card, system) for system in systems):
             _require_fit(project, request.type, systems[0])
 
 
@@ -126,7 +126,7 @@ def _offered_type(
 
     @cache
     def runs_on(card: str) -> bool:
-        return not refusal(project, card, system)
+        return not preflight_findings(project, card, system)
 
     def first_usable(types: Sequence[InstanceType]) -> InstanceType | None:
         return next((it for it in types if runs_on(it.card)), None)
@@ -148,7 +148,7 @@ def _offered_type(
 
 
 def _require_fit(project: Project, kind: InstanceType, system: str) -> None:
-    if errors := refusal(project, kind.card, system):
+    if errors := preflight_findings(project, kind.card, system):
         raise Faulty(*errors)
 
 

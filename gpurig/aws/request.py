@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from gpurig.aws.instance_types import InstanceType
-from gpurig.findings import BadInput
+from gpurig.findings import BadInput, Finding
 from gpurig.spec.project import default_tag
 
 DEFAULT_HOURS = 8.0
@@ -55,6 +55,18 @@ class Request:
         if self.key_name and not self.key:
             problem = "--key-name needs the private half of that key pair."
             raise BadInput.of("bad-flag", problem, "Give its file with --key.")
+
+
+def request_warnings(request: Request) -> list[Finding]:
+    if "0.0.0.0/0" not in request.ssh_from:
+        return []
+    problem, remedy = "SSH is open to the whole internet.", "Give --ssh-from less."
+    return [Finding("aws-ssh-open", "warning", problem, remedy)]
+
+
+def read_name(text: str | None, spec_path: Path) -> str:
+    """Returns the launch's name: the value of --name, or else one made from the spec's."""
+    return read_text("name", text) or default_name(spec_path)
 
 
 def read_text(flag: str, typed: str | None) -> str | None:

@@ -1,10 +1,11 @@
+"""The flags of `aws-down`, its question, and its result as text and JSON."""
+
 import sys
 
 from invoke import Context, task
 
 from gpurig.cli import aws_output, flags
 from gpurig.cli.output import reported
-from gpurig.findings import BadInput, Finding
 
 
 @task(
@@ -34,44 +35,38 @@ def aws_down(
 ) -> None:
     """Remove your EC2 instances of gpurig's, with their disks, keys and security groups."""
     with reported(json) as result:
-        from gpurig.aws.inventory import select_launches, survey
-        from gpurig.aws.removal import remove_launches
-        from gpurig.aws.request import default_name
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.spec.locate import locate_spec
+        from gpurig.commands import aws_down as command
 
-        names = [it.strip() for it in name or []]
-        if spec is not None:
-            names.append(default_name(locate_spec(spec)))
-        if names and everyone:
-            problem = "--everyone removes all, and so does not go with --name or --spec."
-            raise BadInput.of("bad-flag", problem, "Name someone else's instance by its ID.")
-        seen = survey(region, profile)
-        doomed = select_launches(seen, names, everyone)
-        result.findings += seen.findings
-        if others := 0 if names else len(seen.found) - len(doomed):
-            problem = f"Left alone: {others} that someone else, or another identity, launched."
-            remedy = "See `gpurig aws-list`, and give --name ID or --everyone."
-            result.findings.append(Finding("aws-others", "note", problem, remedy))
-        listed = [aws_output.launch_json(it.launch, it.account.region) for it in doomed]
         dry = dry_run or context.config.run.dry
-        result.fields["plan" if dry else "removed"] = listed
-        if not doomed:
-            result.lines.append(f"You have nothing to remove in {', '.join(seen.regions)}.")
+        done = command.aws_down(
+            name or [],
+            TerminalProgress(),
+            confirm=lambda launches: yes or _ask(aws_output.table(launches)),
+            spec=spec,
+            everyone=everyone,
+            region=region,
+            profile=profile,
+            dry_run=dry,
+        )
+        result.findings += done.findings
+        result.fields["plan" if dry else "removed"] = [
+            aws_output.launch_json(it.launch, it.account.region) for it in done.launches
+        ]
+        if not done.launches:
+            regions = ", ".join(done.searched_regions)
+            result.lines.append(f"You have nothing to remove in {regions}.")
         elif dry:
-            result.lines += ["Would remove, with their disks:", *aws_output.table(doomed)]
+            result.lines += ["Would remove, with their disks:", *aws_output.table(done.launches)]
         else:
-            if not yes:
-                _confirm(aws_output.table(doomed))
-            remove_launches(doomed, TerminalProgress())
-            result.lines += [f"Removed {', '.join(it.launch.parts)}." for it in doomed]
+            result.lines += [f"Removed {', '.join(it.launch.parts)}." for it in done.launches]
 
 
-def _confirm(table: list[str]) -> None:
+def _ask(table: list[str]) -> bool:
+    """Shows the table on standard error, and returns whether the user agrees to the removal."""
     question = "Destroy these, and all that is on their disks? [y/N] "
     print(*table, question, sep="\n", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
-    if not (answer and sys.stdin.isatty()):
+    if not (answer and sys.stdin.isatty()):  # No terminal has echoed the end of the line.
         print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        raise BadInput.of("not-confirmed", "Nothing was removed.", "Answer y, or give --yes.")
+    return answer.strip().lower() in ("y", "yes")

@@ -1,3 +1,5 @@
+"""The flags of `aws-list`, and its result as text and JSON."""
+
 from invoke import Context, task
 
 from gpurig.cli import aws_output, flags
@@ -13,15 +15,15 @@ def aws_list(
 ) -> None:
     """List gpurig's EC2 instances, with their age and time left."""
     with reported(json) as result:
-        from gpurig.aws.inventory import survey
+        from gpurig.commands import aws_list as command
 
         if context.config.run.dry:
             result.lines.append("Would list gpurig's EC2 instances.")
             return
-        seen = survey(region, profile)
-        result.findings += seen.findings
+        survey = command.aws_list(region, profile)
+        result.findings += survey.findings
         result.fields["instances"] = [
-            aws_output.launch_json(it.launch, it.account.region) for it in seen.found
+            aws_output.launch_json(it.launch, it.account.region) for it in survey.found
         ]
-        nothing = [f"gpurig has nothing in {', '.join(seen.regions)}."]
-        result.lines += aws_output.table(seen.found) if seen.found else nothing
+        nothing = [f"gpurig has nothing in {', '.join(survey.regions)}."]
+        result.lines += aws_output.table(survey.found) if survey.found else nothing

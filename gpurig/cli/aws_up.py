@@ -1,3 +1,5 @@
+"""The flags of `aws-up`, and its plan or instance as text and JSON."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,7 +7,6 @@ from invoke import Context, task
 
 from gpurig.cli import aws_output, flags
 from gpurig.cli.output import Result, reported
-from gpurig.findings import Finding
 
 if TYPE_CHECKING:
     from gpurig.aws.client import Account
@@ -69,25 +70,24 @@ def aws_up(
 ) -> None:
     """Launch an EC2 GPU instance, provision it with a spec, and verify it."""
     with reported(json) as result:
-        from gpurig.aws.client import connect, translate_errors
         from gpurig.aws.images import named_system
         from gpurig.aws.instance_types import named_type
-        from gpurig.aws.launch import bring_up
-        from gpurig.aws.plan import check_offline, make_plan
+        from gpurig.aws.launch import ReadyInstance
         from gpurig.aws.request import (
             Request,
-            default_name,
             read_disk,
             read_hours,
+            read_name,
             read_ranges,
             read_text,
         )
         from gpurig.cli.progress import TerminalProgress
+        from gpurig.commands import aws_up as command
         from gpurig.spec.project import open_project
 
         project = open_project(spec)
         request = Request(
-            name=read_text("name", name) or default_name(project.spec_path),
+            name=read_name(name, project.spec_path),
             type=None if type is None else named_type(type),
             hours=read_hours(hours),
             spot=spot,
@@ -105,18 +105,15 @@ def aws_up(
             driver=driver,
             verify=verify,
         )
-        check_offline(project, request)
-        result.findings += project.findings
-        if "0.0.0.0/0" in request.ssh_from:
-            problem, remedy = "SSH is open to the whole internet.", "Give --ssh-from less."
-            result.findings.append(Finding("aws-ssh-open", "warning", problem, remedy))
-        with translate_errors():
-            account = connect(region, profile)
-            if dry_run or context.config.run.dry:
-                _add_plan(result, make_plan(project, request, account), request, account)
-            else:
-                handover = bring_up(project, request, account, TerminalProgress())
-                _add_handover(result, handover, account)
+        dry = dry_run or context.config.run.dry
+        done = command.aws_up(
+            project, request, TerminalProgress(), region=region, profile=profile, dry_run=dry
+        )
+        result.findings += done.findings
+        if isinstance(done.instance, ReadyInstance):
+            _add_instance(result, done.instance, done.account)
+        else:
+            _add_plan(result, done.instance, request, done.account)
 
 
 def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Account") -> None:
@@ -148,16 +145,16 @@ def _add_plan(result: Result, plan: "Plan", request: "Request", account: "Accoun
     result.fields["plan"] = fields
 
 
-def _add_handover(result: Result, handover: "ReadyInstance", account: "Account") -> None:
+def _add_instance(result: Result, ready: "ReadyInstance", account: "Account") -> None:
     from gpurig.aws.plan import describe_time_limit
 
-    launch, login, report = handover.launch, handover.login, handover.host.report
+    launch, login, report = ready.launch, ready.login, ready.host.report
     instance = login.instance
     if report:
         result.add_report(report)
     else:
         result.lines.append("Not verified.")
-    result.findings += [it for it in handover.host.findings if it not in result.findings]
+    result.findings += [it for it in ready.host.findings if it not in result.findings]
     result.fields |= {"instance": aws_output.launch_json(launch, account.region)}
     result.fields |= {"ssh": login.command, "host": login.host, "key": str(login.key)}
     when = f" That is at {at.astimezone():%H:%M %Z on %d %b}." if (at := instance.stops_at) else ""

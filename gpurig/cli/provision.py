@@ -1,6 +1,8 @@
+"""The flags of `provision`, and each host's result as text and JSON."""
+
 import shlex
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,11 +61,10 @@ def provision(
     with reported(json, diagnosed=True) as result:
         from gpurig import shipped
         from gpurig.cli.progress import TerminalProgress
-        from gpurig.host import provision as provisioning
-        from gpurig.spec.project import open_project
+        from gpurig.commands import provision as command
+        from gpurig.host.provision import ProvisionOptions
 
-        project = open_project(spec)
-        options = provisioning.ProvisionOptions(
+        options = ProvisionOptions(
             host=host,
             inventory=inventory,
             key=_path(key),
@@ -79,19 +80,19 @@ def provision(
             layers_url=layers_url,
             write_layers=_path(write_layers),
             write_vars=_path(write_vars),
-            # Invoke's own `remainder` joins them, and so loses their quoting.
+            # Invoke's own `remainder` joins these arguments, and so loses their quoting.
             ansible_arguments=tuple(
                 sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else ()
             ),
         )
-        result.findings += project.findings
-        if context.config.run.dry:
-            provisioning.check_options(project, options)
-            result.lines.append(f"Would provision {host or inventory} with {project.spec_path}.")
+        dry = context.config.run.dry
+        done = command.provision(spec, options, TerminalProgress(), dry_run=dry)
+        result.findings += done.findings
+        result.failure_status = done.failure_status
+        if dry:
+            result.lines.append(f"Would provision {host or inventory} with {done.spec_path}.")
             return
-        _add_hosts(
-            result, provisioning.provision_hosts(project, options, TerminalProgress()), check
-        )
+        _add_hosts(result, done.hosts, check)
         if write_layers:
             result.lines.append(f"Wrote the layers to {write_layers}.")
         if write_vars:
@@ -99,18 +100,14 @@ def provision(
             result.lines.append(f"Run: ansible-playbook -i INVENTORY {shlex.join(playbook)}")
 
 
-def _path(typed: str | None) -> Path | None:
-    return Path(typed).expanduser() if typed else None
+def _path(text: str | None) -> Path | None:
+    return Path(text).expanduser() if text else None
 
 
-def _add_hosts(result: Result, hosts: "list[HostResult]", only_looked: bool) -> None:
-    rows = [["host", "result", "would change" if only_looked else "changed", "checks", "GPU"]]
+def _add_hosts(result: Result, hosts: Sequence["HostResult"], check_mode: bool) -> None:
+    rows = [["host", "result", "would change" if check_mode else "changed", "checks", "GPU"]]
     listed = []
     for host in hosts:
-        result.findings += [
-            replace(it, problem=f"{host.name}: {it.problem}") for it in host.findings
-        ]
-        result.failure_status = max(result.failure_status, host.exit_status)
         listed.append({"name": host.name, "ok": host.ok, "changed": host.changed})
         checks = ["-", "not-run"]
         if report := host.report:

@@ -55,7 +55,7 @@ def packed_layer(layer: Layer, progress: Progress) -> Packed:
     return packed
 
 
-def kept(content: bytes, suffix: str) -> str:
+def store_file(content: bytes, suffix: str) -> str:
     """Puts a small file beside the layers, and returns its name."""
     name = hashlib.sha256(content).hexdigest() + suffix
     with atomic_write(packed_folder() / name) as file:

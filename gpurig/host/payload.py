@@ -7,7 +7,7 @@ from typing import Any
 from gpurig.findings import Finding
 from gpurig.host import variables
 from gpurig.host.cards import card_table
-from gpurig.host.packing import kept, packed_folder
+from gpurig.host.packing import packed_folder, store_file
 from gpurig.layers.build import prefixed_layers
 from gpurig.layers.environment import PREFIX, Layout
 from gpurig.layers.lock_sandbox import LockSandbox
@@ -68,7 +68,9 @@ def prepare(
             "gpurig_folder": str(packed_folder()),
             "gpurig_apt": variables.apt_packages(lock),
             "gpurig_glibc": variables.lowest_glibc(lock),
-            "gpurig_cards": kept(card_table(project.spec.stack, [gpu] if gpu else []), ".cards"),
+            "gpurig_cards": store_file(
+                card_table(project.spec.stack, [gpu] if gpu else []), ".cards"
+            ),
             "gpurig_dotfiles": variables.dotfiles_archive(project.dotfiles) if has_dotfiles else "",
             "gpurig_user": lock.spec.get("user", ""),
             "gpurig_environments": environments,

@@ -63,7 +63,7 @@ class HostResult:
         return self.exit_status == 0
 
 
-def refusal(project: Project, gpu: str, system: str) -> list[Finding]:
+def preflight_findings(project: Project, gpu: str, system: str) -> list[Finding]:
     """Why the spec cannot go on a bare host with this card and a system such as debian-12."""
     return driver_findings(project.spec.stack, _card(gpu), system)
 

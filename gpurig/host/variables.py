@@ -12,7 +12,7 @@ import yaml
 
 from gpurig.host.activate import activate_script
 from gpurig.host.manifest import manifest_bytes
-from gpurig.host.packing import kept, packed_layer
+from gpurig.host.packing import packed_layer, store_file
 from gpurig.image.entries import file
 from gpurig.image.oci import Layer, memory_layer
 from gpurig.image.tars import tar_chunks
@@ -59,7 +59,7 @@ def environment_variables(
     manifest = manifest_bytes(layout, listed, [packed.files for packed in packs])
     return {
         "id": hashlib.sha256(manifest).hexdigest(),
-        "manifest": kept(base64.b64encode(zlib.compress(manifest, 1)), ".manifest"),
+        "manifest": store_file(base64.b64encode(zlib.compress(manifest, 1)), ".manifest"),
         "layers": listed,
         "python": next(it["file"] for it in listed if it["name"] == "python"),
         "variables": plain_variables(lock, layout),
@@ -88,7 +88,9 @@ def lowest_glibc(lock: Lock) -> str:
 
 def dotfiles_archive(dotfiles: Sequence[Dotfile]) -> str:
     entries = (file(it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles)
-    return kept(base64.b64encode(b"".join(tar_chunks(entries, add_parents=False))), ".dotfiles")
+    return store_file(
+        base64.b64encode(b"".join(tar_chunks(entries, add_parents=False))), ".dotfiles"
+    )
 
 
 def named_files(variables: Mapping[str, Any]) -> list[str]:
