@@ -1,15 +1,15 @@
-"""What is kept of a file once it has been read."""
+"""The facts that the audit keeps about each file that it has read."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 
 class Code(NamedTuple):
-    """One entry of a fatbin."""
+    """One entry of a fatbin: machine code (SASS) or PTX, for one compute capability."""
 
     kind: Literal["sass", "ptx"]
     sm: int
-    # "a" is for that chip alone, and "f" for its family.
+    # The suffix "a" limits the code to exactly that chip, and "f" to the chip's family.
     suffix: str = ""
     # PTX's ISA version: 65 for 6.5.
     isa: int = 0
@@ -21,16 +21,18 @@ class Code(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Build:
-    """The fatbins of a file that were compiled for the same targets."""
+    """A group of one file's fatbins that were all compiled for the same targets."""
 
     code: tuple[Code, ...]
     fatbins: int
-    # The linker adds fatbins that hold no kernel, and so never stop a program.
+    # The linker adds fatbins that hold no kernel. Their targets cannot stop a program.
     has_kernels: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Binary:
+    """What an ELF file tells the dynamic loader, and the GPU code that it holds."""
+
     size: int
     machine: str = ""
     is_program: bool = False
@@ -40,24 +42,30 @@ class Binary:
     runpath: tuple[str, ...] = ()
     wants_executable_stack: bool = False
     builds: tuple[Build, ...] = ()
-    # The release that compiled its kernels.
+    # The CUDA release that compiled the file's kernels.
     cuda: str | None = None
-    # Only in libc itself.
+    # The version of glibc, if this file is libc.so.6.
     glibc: str | None = None
-    # Why it could not be read to the end.
+    # The reason why the file could not be read to the end, if it is damaged.
     damage: str | None = None
 
     def targets(self, kind: Literal["sass", "ptx"]) -> list[str]:
+        """Return the names of the targets that have this kind of code, from the oldest."""
         found = {(it.sm, it.name) for build in self.builds for it in build.code if it.kind == kind}
         return [name for _, name in sorted(found)]
 
     @property
     def kernel_fatbins(self) -> int:
+        """The number of fatbins that hold at least one kernel."""
         return sum(build.fatbins for build in self.builds if build.has_kernels)
 
 
 class Member(NamedTuple):
-    """One entry of a layer, folder or wheel."""
+    """One entry of a layer, folder or wheel.
+
+    The kind "outside" marks a name that climbs out of its archive, and "unreadable" a file that
+    this user may not read.
+    """
 
     path: str
     kind: Literal["dir", "file", "symlink", "hardlink", "outside", "unreadable"]
@@ -67,4 +75,4 @@ class Member(NamedTuple):
 
 
 class Malformed(Exception):
-    """Its text completes "The file is damaged: "."""
+    """A binary is damaged. The message completes the sentence "The file is damaged: "."""

@@ -1,4 +1,4 @@
-"""What a library's name says about it."""
+"""Classifies libraries by their names and paths, and lists names briefly for findings."""
 
 import posixpath
 import re
@@ -15,11 +15,11 @@ _CUDA = re.compile(
     r"nvToolsExt|nvvm)[\w-]*\.so"
 )
 _DRIVER = re.compile(r"lib(?:cuda|cudadebugger|nvcuvid|nvoptix|nvidia-(?!container)[\w-]+)\.so")
-# What a wheel may expect of any Linux.
+# The libraries that a wheel may expect every Linux system to have.
 _SYSTEM = re.compile(
     r"ld-linux.*|lib(?:c|m|mvec|dl|rt|util|anl|nsl|resolv|pthread|z|gcc_s|atomic|stdc\+\+)\.so\.\d+"
 )
-# Tools and tests, and what programs load only on the cards, or with the CUDA, that it suits.
+# Tools, tests, and libraries that programs load only with a card or a CUDA that suits them.
 _OPTIONAL = re.compile(
     r"/lib(?:cusparseLt|nvshmem|torch_nvshmem|cufile|cupti|nvperf|bitsandbytes_cuda|"
     r"tvm_runtime_cuda)[^/]*$|/(?:nvshmem_[^/]+$|cupy_backends/|stubs/|compat/|nsight[^/]*/|"
@@ -28,27 +28,29 @@ _OPTIONAL = re.compile(
 
 
 def without_hash(name: str) -> str:
+    """Remove the hash that a wheel's builder put into a bundled library's name."""
     return _HASH.sub("", name)
 
 
 def loaded_as(path: str, binary: Binary) -> str:
+    """Return the name by which other files ask for a library: its soname, or else its file name."""
     return without_hash(binary.soname or posixpath.basename(path))
 
 
 def cuda_family(name: str) -> str | None:
-    """For one of NVIDIA's libraries: cublas for libcublasLt.so.10."""
+    """Return the family of a CUDA library, such as cublas for libcublasLt.so.10, or else None."""
     found = _CUDA.match(without_hash(name))
     return found[1] if found else None
 
 
 def runtime_version(name: str) -> str | None:
-    """10.2 for libcudart.so.10.2, and 12.0 for libcudart.so.12."""
+    """Return the CUDA version in a runtime's name, such as 12.0 for libcudart.so.12, or None."""
     found = re.match(r"libcudart\.so\.([0-9]{1,2})(?:\.([0-9]))?\b", without_hash(name))
     return f"{found[1]}.{found[2] or 0}" if found else None
 
 
 def is_driver(name: str) -> bool:
-    """The host provides these when a container starts."""
+    """Return whether a library is part of the driver, which the host provides to a container."""
     return bool(_DRIVER.match(name))
 
 
@@ -57,19 +59,21 @@ def is_system(name: str) -> bool:
 
 
 def is_for_a_display(name: str) -> bool:
-    """Every conda Python has a Tk that wants it."""
+    """Return whether a library serves only a display. Every conda Python's Tk links to libX11."""
     return name == "libX11.so.6"
 
 
 def is_optional(path: str) -> bool:
+    """Return whether GPU work can go on without this file, so that a fault in it is no error."""
     return bool(_OPTIONAL.search(path))
 
 
 def short_list(items: Sequence[str], most: int = 3) -> str:
+    """Join the first `most` items as prose, and count the rest if there are two or more."""
     more = len(items) - most
     return listed([*items[:most], f"{more} more"] if more > 1 else items)
 
 
 def short_path_list(paths: Sequence[str]) -> str:
-    """The first in full, and the rest by name."""
+    """List files briefly: the first with its whole path, and the others by name only."""
     return short_list([paths[0], *map(posixpath.basename, paths[1:])])

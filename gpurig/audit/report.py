@@ -1,4 +1,4 @@
-"""Puts the rules together."""
+"""Runs all of the audit's rules on a subject, and gathers the findings and verdicts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,40 +20,50 @@ from gpurig.versions import numbers
 
 @dataclass(frozen=True)
 class Support:
+    """A card on which the subject can run."""
+
     card: Card
-    # Whether any package has to be compiled for it first.
+    # Whether the driver must first compile some package's PTX for the card.
     needs_jit: bool
     lowest_driver: str
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The result of an audit."""
+
     cards: Sequence[Card]
     findings: list[Finding]
-    # Those with GPU code.
+    # The files that hold GPU code, by path.
     files: dict[str, Binary]
-    # By package, then by card.
+    # The verdicts by package name, and then by card name.
     verdicts: dict[str, dict[str, Verdict]]
     supported: list[Support]
     lowest_driver: str | None
 
 
 def audit(subject: Subject, cards: Sequence[Card] = (), driver: str | None = None) -> Audit:
-    """With no cards, it tries one of each compute capability, and none of them can fail it."""
+    """Judge a subject against the cards and the driver.
+
+    With no cards, one card of each compute capability is tried, and it is an error only if none of
+    them works. With no driver, each card gets the newest driver that supports it.
+    """
     system = System(subject)
     kernels, runtimes = CardJudge(system), DriverJudge(system)
     findings = [*driver_library_findings(system, driver), *runtimes.requirement_findings()]
-    findings += driver_rules.card_findings(Stack(gpus=_tabled(cards), driver=driver))
-    findings += runtimes.findings(driver, cards) if driver else _at_last_drivers(runtimes, cards)
+    findings += driver_rules.card_findings(Stack(gpus=_known_names(cards), driver=driver))
+    findings += (
+        runtimes.findings(driver, cards) if driver else _newest_driver_findings(runtimes, cards)
+    )
     verdicts: dict[str, dict[str, Verdict]] = {package: {} for package in kernels.packages}
-    for one in cards or _every_capability():
+    for gpu in cards or _every_capability():
         compiled: list[str] = []
         for package, row in verdicts.items():
-            result = kernels.judge(package, one, driver or _last_driver(one))
-            row[one.name] = result.verdict
+            result = kernels.judge(package, gpu, driver or _last_driver(gpu))
+            row[gpu.name] = result.verdict
             findings += result.findings if cards else ()
             compiled += [package] if result.driver else ()
-        findings += [_slow_start(one, compiled)] if cards and compiled else ()
+        findings += [_slow_start(gpu, compiled)] if cards and compiled else ()
     findings += library_findings(system)
 
     tried = (_support(it, kernels, runtimes, driver) for it in cards or _every_capability())
@@ -82,33 +92,35 @@ def printable(text: str) -> str:
 
 
 def _support(
-    one: Card, kernels: CardJudge, runtimes: DriverJudge, driver: str | None
+    gpu: Card, kernels: CardJudge, runtimes: DriverJudge, driver: str | None
 ) -> Support | None:
-    results = [kernels.judge(it, one, driver or _last_driver(one)) for it in kernels.packages]
+    """Return how the subject runs on one card, or None if it cannot."""
+    results = [kernels.judge(it, gpu, driver or _last_driver(gpu)) for it in kernels.packages]
     findings = [finding for result in results for finding in result.findings]
     if driver:
-        findings += driver_rules.card_findings(Stack(gpus=_tabled([one]), driver=driver))
-        findings += runtimes.findings(driver, [one])
-    lowest = runtimes.lowest(one, [it.driver for it in results if it.driver])
+        findings += driver_rules.card_findings(Stack(gpus=_known_names([gpu]), driver=driver))
+        findings += runtimes.findings(driver, [gpu])
+    lowest = runtimes.lowest(gpu, [it.driver for it in results if it.driver])
     if has_errors(findings) or lowest is None:
         return None
-    return Support(one, any(it.driver for it in results), lowest)
+    return Support(gpu, any(it.driver for it in results), lowest)
 
 
-def _at_last_drivers(runtimes: DriverJudge, cards: Sequence[Card]) -> Iterator[Finding]:
-    for one in cards:
-        if last := _last_driver(one):
-            yield from runtimes.findings(last, [one], why=f", the last for {one}")
-        elif runtimes.lowest(one) is None:
-            problem = f"With no driver does {one} meet the image's NVIDIA_REQUIRE variables."
+def _newest_driver_findings(runtimes: DriverJudge, cards: Sequence[Card]) -> Iterator[Finding]:
+    """Yield the driver findings that remain when each card has the newest driver it can have."""
+    for gpu in cards:
+        if last := _last_driver(gpu):
+            yield from runtimes.findings(last, [gpu], why=f", the last for {gpu}")
+        elif runtimes.lowest(gpu) is None:
+            problem = f"With no driver does {gpu} meet the image's NVIDIA_REQUIRE variables."
             yield Finding("unmet-requirement", "error", problem, "Use a card that they allow.")
 
 
-def _slow_start(one: Card, packages: list[str]) -> Finding:
+def _slow_start(gpu: Card, packages: list[str]) -> Finding:
     return Finding(
         "jit-needed",
         "warning",
-        f"For {one}, the driver must first compile the PTX of {short_list(packages)}. That can "
+        f"For {gpu}, the driver must first compile the PTX of {short_list(packages)}. That can "
         "take minutes.",
         "To pay for it once, keep CUDA_CACHE_PATH on a volume and raise CUDA_CACHE_MAXSIZE.",
     )
@@ -119,11 +131,12 @@ def _every_capability() -> list[Card]:
     return [known for sm in capabilities if (known := card(f"sm_{sm}"))]
 
 
-def _last_driver(one: Card) -> str | None:
-    return str(one.last_driver) if one.last_driver else None
+def _last_driver(gpu: Card) -> str | None:
+    return str(gpu.last_driver) if gpu.last_driver else None
 
 
-def _tabled(cards: Sequence[Card]) -> tuple[str, ...]:
+def _known_names(cards: Sequence[Card]) -> tuple[str, ...]:
+    """Return the names of the cards that are in the compatibility tables."""
     return tuple(it.name for it in cards if card(it.name))
 
 

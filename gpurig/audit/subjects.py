@@ -1,4 +1,4 @@
-"""Audits an image or a path, for the cards that a person or a spec names."""
+"""Turns the image and the cards that a user or a lock names into the input of an audit."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,13 +20,17 @@ _ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz")
 
 
 def read_image(tag_or_path: str, progress: Progress) -> Subject:
+    """Read an image from an archive or an OCI layout at that path, or else from Docker."""
     if path := _archive(tag_or_path):
         return read_archive(path)
     return read_from_engine(Engine(), tag_or_path, progress)
 
 
 def chosen_cards(typed: Iterable[str]) -> list[Card]:
-    """Refuses a card that is not known, since a pass would then prove nothing."""
+    """Return the cards that the user named.
+
+    An unknown card is refused, since an audit that passed without it would prove nothing.
+    """
     names = read_cards(typed)
     for name in names:
         if _card(name) is None:
@@ -38,24 +42,29 @@ def chosen_cards(typed: Iterable[str]) -> list[Card]:
 def audit_for_verify(
     image: Image | str, gpus: Iterable[str], has_failed: bool, progress: Progress
 ) -> list[Finding]:
-    """What `verify` adds for an image that was just built, or for a tag or an archive."""
+    """Return the audit's errors and warnings for `verify`.
+
+    `image` is an image that was just built, a tag or an archive's path. If the image `has_failed`
+    its tests and would have to be streamed from Docker, the audit is skipped with a note.
+    """
     if isinstance(image, Image):
         subject = read_built(image)
     elif not has_failed or _archive(image):
         subject = read_image(image, progress)
-    elif recalled := read_from_cache(Engine(), image):
-        subject = recalled
+    elif cached := read_from_cache(Engine(), image):
+        subject = cached
     else:
         problem = "The audit did not run: the image has failed already, and is slow to read."
         return [Finding("audit-not-run", "note", problem, f"Run `gpurig audit --image {image}`.")]
     findings = audit(subject, list(filter(None, map(_card, gpus)))).findings
-    # The spec's own check speaks of cards that the tables are unsure of.
+    # The check of the spec already reports the cards that the tables are unsure of.
     return [it for it in findings if it.severity != "note" and it.code != UNKNOWN]
 
 
 def _archive(tag_or_path: str) -> Path | None:
+    """Return the path if the argument names an archive or an OCI layout, and None for a tag."""
     path = Path(tag_or_path).expanduser()
-    # A project's folder often has the name of its image.
+    # A project's folder often has the same name as its image, so not every folder counts.
     if path.is_file() or any((path / it).is_file() for it in ("oci-layout", "manifest.json")):
         return path
     if tag_or_path.endswith(_ARCHIVE_ENDINGS) or tag_or_path.startswith(("/", ".", "~")):
@@ -65,7 +74,7 @@ def _archive(tag_or_path: str) -> Path | None:
 
 
 def _card(name: str) -> Card | None:
-    """An architecture can be judged before the tables have a chip for it."""
+    """Look up a card. A name such as sm_130 is accepted even if the tables have no such chip."""
     if name.startswith("sm_") and name[3:].isascii() and name[3:].isdigit() and not card(name):
         return Card(name, "not in the tables", capability(name), (), 0, 0, None, None)
     return card(name)

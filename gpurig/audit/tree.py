@@ -1,4 +1,4 @@
-"""A file system in memory. Links and `..` are followed within it, as in a container."""
+"""The audited file system, held in memory."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,19 +7,27 @@ from dataclasses import dataclass, field
 from gpurig.audit.model import Binary, Member
 from gpurig.image.whiteouts import Whiteout, layer_steps, read_whiteout
 
-_MOST_LINKS = 40  # As in Linux.
+# Linux follows at most this many links in one path.
+_MOST_LINKS = 40
 _LEFT_OUT = ("outside", "unreadable")
 _PLAIN = Member("", "file")
 Folder = dict[str, "Folder | Member"]
 
 
 class Tree:
+    """The folders, links and binaries of the thing that is audited.
+
+    Links and `..` are followed within the tree, as in a container, so no path leads to a file of
+    this machine.
+    """
+
     def __init__(self) -> None:
         self._root: Folder = {}
-        # Names that climb out of their archive, and files that this user may not read.
+        # The members whose names climb out of their archive, or that this user may not read.
         self.left_out: list[Member] = []
 
     def add_layer(self, members: Sequence[Member]) -> None:
+        """Lay one layer of an image over the tree, applying its whiteouts."""
         self.left_out += [it for it in members if it.kind in _LEFT_OUT]
         for step in layer_steps([it for it in members if it.kind not in _LEFT_OUT]):
             if isinstance(step, Whiteout):
@@ -28,6 +36,7 @@ class Tree:
                 self.add(step)
 
     def add(self, member: Member) -> None:
+        """Add one member, creating the folders above it."""
         parent, name = posixpath.split(member.path.rstrip("/"))
         if member.kind in _LEFT_OUT:
             self.left_out.append(member)
@@ -47,24 +56,27 @@ class Tree:
             folder[name] = member if member.binary or member.text else _PLAIN
 
     def binary(self, path: str) -> tuple[str, Binary] | None:
-        """With its real path."""
+        """Return the real path and the facts of the ELF file at `path`, or None."""
         real, node = self._walk(path)
         return (real, node.binary) if isinstance(node, Member) and node.binary else None
 
     def folder(self, path: str) -> str | None:
-        """Its real path."""
+        """Return the real path of the folder at `path`, or None if there is none."""
         real, node = self._walk(path)
         return real if isinstance(node, dict) else None
 
     def names(self, path: str) -> list[str]:
+        """Return the sorted names in the folder at `path`, or none if it is not a folder."""
         node = self._walk(path)[1]
         return sorted(node) if isinstance(node, dict) else []
 
     def text(self, path: str) -> str:
+        """Return the text of one of the loader's settings files. Any other file gives no text."""
         node = self._walk(path)[1]
         return node.text if isinstance(node, Member) else ""
 
     def binaries(self) -> Iterator[tuple[str, Binary]]:
+        """Yield every ELF file with its real path."""
         pending = [("", self._root)]
         while pending:
             path, folder = pending.pop()
@@ -82,12 +94,13 @@ class Tree:
                 folder.pop(whiteout.name, None)
 
     def _entry(self, path: str) -> Folder | Member | None:
-        """A link itself, rather than what it points to."""
+        """Return the node at `path`, without following a link in the path's last part."""
         parent, name = posixpath.split(path)
         folder = self._walk(parent)[1]
         return folder.get(name) if isinstance(folder, dict) else None
 
     def _walk(self, path: str, create: bool = False) -> tuple[str, Folder | Member | None]:
+        """Return the real path that `path` leads to, and its node or else None."""
         names: list[str] = []
         nodes: list[Folder | Member] = [self._root]
         pending, links = path.split("/")[::-1], 0
@@ -114,12 +127,12 @@ class Tree:
 
 @dataclass(frozen=True)
 class Subject:
-    """The thing audited."""
+    """The image, folder, wheel or library that is audited."""
 
     tree: Tree
-    # False for a wheel or folder, which gets its libc and more from wherever it is installed.
+    # False for a wheel or a folder, which gets libc and more from the system it is installed on.
     is_whole_system: bool
     environment: Mapping[str, str] = field(default_factory=dict)
-    # What the image starts, as its configuration names it.
+    # The program that the image starts: the first word of its entry point or command.
     program: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The list of every file that an environment has on a host, and the layer that brings it."""
+"""A host's manifest: every file that an environment has there, and the layer that brings it."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,12 @@ class _File(NamedTuple):
 def manifest_bytes(
     layout: Layout, layers: Sequence[Mapping[str, Any]], listings: Sequence[Mapping[str, list[Any]]]
 ) -> bytes:
-    """`layers` have a `name` and a `digest`, and `listings` are theirs, from the bottom."""
+    """Return the manifest as JSON.
+
+    `layers` run from the bottom up, and each has a `name` and a `digest`. `listings` has one
+    listing for each layer, which maps a path in the image to a row. A row starts with the file's
+    kind, and ends with the path that the file is a hard link to, if any.
+    """
     trees = [layout.prefix, *([CUDA_HOME] if layout.is_default else [])]
     files = {tree: _File(tree, _FOLDER) for tree in trees}
     for index, listing in enumerate(listings):

@@ -1,1 +1,1 @@
-"""Tar and OCI formats, and the Docker engine."""
+"""The formats of an image (tars, whiteouts, OCI documents and archives), and the Docker engine."""

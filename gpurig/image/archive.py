@@ -1,4 +1,7 @@
-"""One tar that is both an OCI layout and a Docker archive, so that every tool loads it."""
+"""Writes and opens an image as one tar.
+
+The tar that gpurig writes is both an OCI layout and a Docker archive, so that every tool loads it.
+"""
 
 import gzip
 import json
@@ -21,7 +24,10 @@ _MEDIA = "application/vnd.oci.image"
 
 
 def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[bytes]:
-    """`omit_lowest` leaves out that many bottom layers, for an engine that has them."""
+    """Yield the bytes of an image's archive.
+
+    `omit_lowest` leaves out that many of the bottom layers, for an engine that already has them.
+    """
     manifest = json_bytes(
         {
             "schemaVersion": 2,
@@ -67,7 +73,7 @@ def write_archive(image: Image, tag: str, path: Path) -> None:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Image]:
-    """Read an archive of gpurig's or from `docker save`, in place."""
+    """Open an archive from gpurig or `docker save`. Its layers are read in place, on demand."""
     with path.open("rb") as source, ExitStack() as stack:
         try:
             tarfile.open(fileobj=source, mode="r:").close()
@@ -83,12 +89,13 @@ def open_archive(path: Path) -> Iterator[Image]:
 
 
 def names_an_archive(tag_or_path: str) -> bool:
+    """Return whether the value of --image is an archive's path rather than a tag."""
     return tag_or_path.endswith(".tar") or os.path.isfile(tag_or_path)
 
 
 @contextmanager
 def checked_archive(path: Path) -> Iterator[Image]:
-    """As `open_archive`, for a file that a user has named: each layer must match its digest."""
+    """Open an archive that a user has named, and check each layer against its digest."""
     remedy = "Write one with `gpurig build-image --output`."
     if not path.is_file():
         raise BadInput.of("image-missing", f"There is no archive at {path}.", remedy)
@@ -140,7 +147,7 @@ def _blob(digest: str) -> str:
 
 
 def _with_registry(tag: str) -> str:
-    """containerd wants the name in full."""
+    """Return the tag with its registry spelt out, as containerd requires."""
     first, slash, _ = tag.partition("/")
     if not slash:
         return f"docker.io/library/{tag}"

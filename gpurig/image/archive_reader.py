@@ -1,7 +1,7 @@
 """Finds an image's configuration and layers in a Docker archive or an OCI layout.
 
-The archive is untrusted. Its size in files and the size of its documents are limited, and no name
-or link in it is ever looked up in this machine's file system.
+The archive is untrusted. The number of its files and the size of its documents are limited, and no
+name or link in it is ever looked up in this machine's file system.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Someone else's image, as the lowest layers of ours."""
+"""Reads the layers of a base image, which become the lowest layers of the image that is built."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,7 +26,7 @@ def stored_layer(archive: Path, name: str, sha256: str) -> Layer:
 
 @contextmanager
 def merged_entries(layers: Sequence[Layer]) -> Iterator[dict[str, Entry]]:
-    """The file system that the layers give, by path."""
+    """Yield the file system that results from stacking the layers, as entries by path."""
     files: dict[str, Entry] = {}
     with ExitStack() as opened:
         for layer in layers:
@@ -35,6 +35,7 @@ def merged_entries(layers: Sequence[Layer]) -> Iterator[dict[str, Entry]]:
 
 
 def text_of(entry: Entry | None) -> str:
+    """Return an entry's content as text, or an empty string if there is no entry."""
     if entry is None:
         return ""
     with entry.open() as content:

@@ -8,7 +8,7 @@ from gpurig.image.oci import Image, Layer
 
 
 def differences(first: Image, second: Image) -> list[str]:
-    """One line for each file that differs, naming its layer."""
+    """Return one line for each file that differs between two images, naming its layer."""
     names = [[layer.name for layer in image.layers] for image in (first, second)]
     if names[0] != names[1]:
         return [f"the layers differ: {names[0]} and {names[1]}"]

@@ -1,4 +1,4 @@
-"""Talks to the Docker engine."""
+"""Loads images into the Docker engine, makes containers, and removes what dead processes left."""
 
 import os
 import re
@@ -21,13 +21,13 @@ from gpurig.image.archive import archive_chunks
 from gpurig.image.oci import Image
 from gpurig.image.owners import has_died, own_name
 
-# Every image and container of gpurig's carries this label.
+# Every image and container that gpurig makes carries this label.
 LABEL = "io.gpurig.kind"
 OWNER = "io.gpurig.owner"
 _SHELL = "shell"
 _CONTAINER_NAME = re.compile(r"/gpurig-[0-9a-f]{12}")
 _TEMPORARY = "gpurig-temporary"
-# A stream that breaks off gets past both the Docker library and requests.
+# When a stream breaks off, neither the Docker library nor requests wraps the error.
 _FAILURES = (DockerException, requests.RequestException, HTTPError, ConnectionError)
 _TIMEOUT_SECONDS = 1800
 _REMOVAL_SECONDS = 60
@@ -38,11 +38,12 @@ _INSTALL = (
 
 
 class EngineUnavailable(ToolFailed):
-    pass
+    """No Docker engine can be reached, or this user may not use it."""
 
 
 @contextmanager
 def engine_errors(doing: str) -> Iterator[None]:
+    """Turn a failure of the engine into a finding. `doing` completes "Docker failed while"."""
     try:
         yield
     except _FAILURES as error:
@@ -52,6 +53,7 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 def explanation(error: Exception) -> str:
+    """Return the reason for a failure of the engine, in words for the user."""
     if isinstance(error, APIError) and error.explanation:
         return str(error.explanation)
     if isinstance(error, DockerException):
@@ -60,6 +62,8 @@ def explanation(error: Exception) -> str:
 
 
 class Engine:
+    """A connection to the Docker engine that the environment names."""
+
     def __init__(self) -> None:
         try:
             self.client = docker.from_env()
@@ -68,18 +72,19 @@ class Engine:
         self.client.api.timeout = _TIMEOUT_SECONDS
 
     def load(self, image: Image, tag: str) -> None:
+        """Load an image under a tag, skipping the bottom layers that the engine has if it can."""
         self.sweep()
         with engine_errors(f"loading {tag}"):
-            if held := self._lowest_layers_held(image):
+            if present := self._count_loaded_layers(image):
                 with suppress(DockerException):
-                    return self._send(archive_chunks(image, tag, omit_lowest=held))
+                    return self._send(archive_chunks(image, tag, omit_lowest=present))
             return self._send(archive_chunks(image, tag))
 
     @contextmanager
     def loaded(self, image: Image) -> Iterator[str]:
-        """Hold the image under a temporary tag."""
+        """Load an image for the length of the context, and yield a name by which to run it."""
         tag = f"{_TEMPORARY}:{own_name()}-{uuid.uuid4().hex}"
-        # Removing the last tag would delete an image that the user keeps without one.
+        # If the user has this image without a tag, removing a temporary tag would delete it.
         with engine_errors("listing images"):
             untagged = self.client.api.images(quiet=True, filters={"dangling": True})
         if image.id in untagged:
@@ -98,7 +103,11 @@ class Engine:
             self.client.api.tag(image, name, version)
 
     def id_of(self, tag: str, layers: list[str]) -> str | None:
-        """containerd's store has IDs of its own. None if another build has taken the tag."""
+        """Return the engine's ID for a tag, or None unless the tag's image has these layers.
+
+        The engine is asked because containerd's store makes different IDs from gpurig's. The layers
+        are compared because another build may have taken the tag.
+        """
         with engine_errors(f"looking for {tag}"), suppress(ImageNotFound):
             found = self.client.api.inspect_image(tag)
             if found["RootFS"].get("Layers") == layers:
@@ -106,6 +115,7 @@ class Engine:
         return None
 
     def require(self, tag: str) -> None:
+        """Raise BadInput if the engine has no image with this tag."""
         with engine_errors(f"looking for {tag}"):
             try:
                 self.client.images.get(tag)
@@ -118,8 +128,9 @@ class Engine:
 
     @contextmanager
     def container(self, tag: str, command: list[str], **options: Any) -> Iterator[Container]:
-        """A container that has not been started yet, and is removed afterwards."""
-        # Named here, so that it can be removed even if its creation is interrupted.
+        """Create a container without starting it, and remove it when the context ends."""
+        # The name is chosen here, so that the container can be removed even if its creation is
+        # interrupted.
         name = f"gpurig-{uuid.uuid4().hex[:12]}"
         labels = {LABEL: _SHELL if options.get("stdin_open") else "container", OWNER: own_name()}
         self.sweep()
@@ -132,15 +143,16 @@ class Engine:
                 self.client.api.remove_container(name, force=True, v=True)
 
     def leftovers(self) -> tuple[list[str], list[str]]:
-        """The containers and the temporary tags of gpurig processes that have died."""
+        """Return the containers and the temporary tags of gpurig processes that have died."""
         api = self.client.api
         containers = [
             it["Id"]
             for it in api.containers(all=True, filters={"label": OWNER})
-            # An image committed from a container passes its labels on, but not its name.
+            # An image that is committed from a container passes the labels on to the user's
+            # containers, so the name is checked too.
             if any(map(_CONTAINER_NAME.fullmatch, it["Names"] or ()))
             and has_died(it["Labels"][OWNER])
-            # The user's own work in a shell goes on without gpurig.
+            # A shell that is still running holds the user's work, even if gpurig has died.
             and not (it["Labels"].get(LABEL) == _SHELL and it["State"] in ("running", "paused"))
         ]
         tags = [
@@ -152,7 +164,7 @@ class Engine:
         return containers, tags
 
     def sweep(self) -> None:
-        """Remove the leftovers. Another gpurig may be doing the same, so failures do not matter."""
+        """Remove the leftovers. Failures are ignored, as another gpurig may be doing the same."""
         with suppress(*_FAILURES):
             containers, tags = self.leftovers()
             for container in containers:
@@ -163,7 +175,10 @@ class Engine:
                     self.client.api.remove_image(tag)
 
     def _remove_or_await(self, container: str) -> None:
-        """Its image cannot go while another sweep is still removing it."""
+        """Remove a container, or wait for another process that is already removing it.
+
+        The container's image cannot be removed until the container has gone.
+        """
         try:
             self.client.api.remove_container(container, force=True, v=True)
         except APIError as error:
@@ -181,11 +196,15 @@ class Engine:
 
     @property
     def reuses_layers(self) -> bool:
-        """containerd's store can accept an image whose layers it then cannot export."""
+        """Whether an archive may leave out the layers that the engine already has.
+
+        containerd's store accepts such an archive, but may then be unable to export the image.
+        """
         return "io.containerd.snapshotter" not in str(self._info.get("DriverStatus"))
 
     @property
     def stores_through_fuse(self) -> bool:
+        """Whether containers' files are on fuse-overlayfs, which is slow, with no userns-remap."""
         remaps_users = "name=userns" in (self._info.get("SecurityOptions") or ())
         return self._info.get("Driver") == "fuse-overlayfs" and not remaps_users
 
@@ -194,14 +213,17 @@ class Engine:
         with engine_errors("asking for its storage driver"):
             return dict(self.client.info())
 
-    def _lowest_layers_held(self, image: Image) -> int:
+    def _count_loaded_layers(self, image: Image) -> int:
+        """Return how many of the image's bottom layers the engine has in an image of gpurig's."""
         if not self.reuses_layers:
             return 0
         most = 0
         for known in self.client.api.images(quiet=True, filters={"label": LABEL}):
             with suppress(ImageNotFound):
-                held = self.client.api.inspect_image(known)["RootFS"].get("Layers", [])
-                same = (digest == it.digest for digest, it in zip(held, image.layers, strict=False))
+                present = self.client.api.inspect_image(known)["RootFS"].get("Layers", [])
+                same = (
+                    digest == it.digest for digest, it in zip(present, image.layers, strict=False)
+                )
                 most = max(most, sum(takewhile(bool, same)))
         return most
 

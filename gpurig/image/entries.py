@@ -1,4 +1,4 @@
-"""The files of a layer, whether they lie in a folder, in a tar or in memory."""
+"""Describes the files of a layer, whether they lie in a folder, in a tar or in memory."""
 
 import hashlib
 import io
@@ -19,7 +19,11 @@ CAPABILITY_HEADER = f"SCHILY.xattr.{CAPABILITY}"
 
 
 class UnsafeArchive(BadInput, tarfile.ReadError):
-    """Whoever knows the archive's name can catch it as any tar error. If not, the user sees it."""
+    """An entry of an archive would reach outside the folder that it is unpacked into.
+
+    A caller that knows the archive's name can catch this as a tar error and report it better.
+    Otherwise it reaches the user as a finding.
+    """
 
     def __init__(self, reason: str) -> None:
         remedy = "Nothing was written outside it. Do not use this package or archive."
@@ -28,6 +32,8 @@ class UnsafeArchive(BadInput, tarfile.ReadError):
 
 @dataclass(frozen=True)
 class Entry:
+    """One folder, file or symbolic link of a layer. `==` compares all but a file's content."""
+
     path: str  # Relative to the root, with no leading slash.
     kind: Literal["dir", "file", "symlink"]
     mode: int
@@ -37,13 +43,14 @@ class Entry:
     target: str = ""
     capability: str | None = None
     open: Callable[[], IO[bytes]] = field(default=io.BytesIO, compare=False, repr=False)
-    # Entries that share one are hard links to each other.
+    # Entries with the same inode, other than None, are hard links to each other.
     inode: Hashable = field(default=None, compare=False, repr=False)
 
     def sha256(self) -> str:
         return content_sha256(self.open)
 
     def same_as(self, other: "Entry | None") -> bool:
+        """Return whether the two entries are equal in content as well as in metadata."""
         return other is not None and self == other and self.sha256() == other.sha256()
 
 
@@ -53,6 +60,7 @@ def content_sha256(open_content: Callable[[], IO[bytes]]) -> str:
 
 
 def opener(path: Path) -> Callable[[], IO[bytes]]:
+    """Return a function that opens the file for reading, as an entry's or a layer's `open`."""
     return lambda: path.open("rb")
 
 
@@ -65,6 +73,7 @@ def symlink(path: str, target: str) -> Entry:
 
 
 def file(path: str, content: Path | bytes | str, mode: int = 0o644) -> Entry:
+    """Return a file's entry. A `Path` is the file to take the content from, and a `str` is text."""
     if isinstance(content, Path):
         size = content.stat().st_size
         return Entry(path, "file", mode, size=size, open=opener(content))
@@ -73,16 +82,20 @@ def file(path: str, content: Path | bytes | str, mode: int = 0o644) -> Entry:
 
 
 def from_disk(name: str) -> str:
-    """Names in an image are UTF-8, whatever the builder's locale."""
+    """Convert a file name from the builder's locale to UTF-8, which names in an image use."""
     return os.fsencode(name).decode(errors="surrogateescape")
 
 
 def to_disk(name: str) -> str:
+    """Convert a name in an image to the builder's locale. This is the inverse of `from_disk`."""
     return os.fsdecode(name.encode(errors="surrogateescape"))
 
 
 def read_folder(folder: Path, under: str = "") -> Iterator[Entry]:
-    """Everything in the folder but devices, pipes and sockets. Hard links become copies."""
+    """Yield an entry for everything in a folder, with `under` put before each path.
+
+    Devices, pipes and sockets are left out, and hard links become separate copies.
+    """
     for child in folder.iterdir():
         path, status = posixpath.join(under, from_disk(child.name)), child.lstat()
         entry = Entry(path, "dir", stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid)
@@ -102,14 +115,17 @@ def read_folder(folder: Path, under: str = "") -> Iterator[Entry]:
 
 
 def read_staged(folder: Path, under: str = "") -> Iterator[Entry]:
-    """A staging folder, without the builder's user and umask."""
+    """Read a folder as `read_folder` does, but with root as the owner and standard modes.
+
+    This keeps the builder's user and umask out of the layer.
+    """
     for entry in read_folder(folder, under):
         mode = 0o777 if entry.kind == "symlink" else 0o755 if entry.mode & 0o100 else 0o644
         yield replace(entry, mode=mode, uid=0, gid=0, capability=None)
 
 
 def read_tar(archive: tarfile.TarFile) -> Iterator[Entry]:
-    """The entries can be opened for as long as the archive is open."""
+    """Yield a tar's entries, whose content can be read for as long as the archive is open."""
     files: dict[str, Entry] = {}
     for member in archive:
         path = _relative(member.name)
@@ -135,6 +151,7 @@ def read_tar(archive: tarfile.TarFile) -> Iterator[Entry]:
 
 
 def open_tar(source: Path | IO[bytes]) -> tarfile.TarFile:
+    """Open a tar for reading, with its names taken as UTF-8 whatever the locale."""
     if isinstance(source, Path):
         return tarfile.open(source, encoding="utf-8")
     return tarfile.open(fileobj=source, encoding="utf-8")

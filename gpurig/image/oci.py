@@ -1,4 +1,4 @@
-"""An image as a configuration over layer tars, and its OCI documents."""
+"""The types for an image and its layers, and the OCI configuration that ties them together."""
 
 import hashlib
 import io
@@ -22,22 +22,28 @@ _TAG = re.compile(rf"((?:{_REGISTRY}/)?{_NAME_PART}(?:/{_NAME_PART})*)(:\w[\w.-]
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of an image. `digest`, `size` and `open` are all of the uncompressed tar."""
+
     name: str
-    digest: str  # Of the uncompressed tar.
+    digest: str
     size: int
     open: Callable[[], IO[bytes]] = field(compare=False, repr=False)
 
     def is_intact(self) -> bool:
+        """Read the whole layer, and return whether it matches its digest."""
         return self.digest == f"sha256:{content_sha256(self.open)}"
 
     @contextmanager
     def entries(self) -> Iterator[list[Entry]]:
+        """Yield the layer's entries, whose content can be read until the context ends."""
         with self.open() as stream, open_tar(stream) as archive:
             yield list(read_tar(archive))
 
 
 @dataclass(frozen=True)
 class Image:
+    """An image: the exact bytes of its configuration, and its layers from the bottom up."""
+
     config: bytes
     layers: tuple[Layer, ...]
 
@@ -54,6 +60,7 @@ class Image:
 def make_image(
     layers: Sequence[Layer], settings: Mapping[str, object], created: datetime | None = None
 ) -> Image:
+    """Make an image of the layers. `settings` is the OCI `config` object: Env, Labels and so on."""
     time = timestamp(created or datetime.now(UTC))
     config = {
         "architecture": "amd64",
@@ -67,7 +74,7 @@ def make_image(
 
 
 def memory_layer(name: str, entries: Iterable[Entry]) -> Layer:
-    """For a few small files that are in memory already."""
+    """Make a layer that is kept in memory, which suits only a few small files."""
     content = b"".join(tar_chunks(entries))
     return Layer(name, digest_of(content), len(content), partial(io.BytesIO, content))
 
@@ -77,6 +84,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def json_bytes(document: object) -> bytes:
+    """Return compact JSON with sorted keys, so that equal documents have equal digests."""
     return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
 
 
@@ -85,7 +93,7 @@ def digest_of(content: bytes) -> str:
 
 
 def full_tag(tag: str) -> str:
-    """The tag with its :latest spelt out. Refuses one that Docker would."""
+    """Return the tag with `:latest` added if it has no version. Refuse one that Docker would."""
     match = _TAG.fullmatch(tag) if len(tag) <= 255 else None
     if not match:
         remedy = "Use a lower-case name and an optional version, as in team/env:v1."

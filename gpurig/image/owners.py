@@ -1,7 +1,7 @@
 """Names the process that made a container or an image, so that others can tell when it has died.
 
-An engine can serve several machines and containers. A process that cannot be seen from here
-counts as alive.
+A name joins the machine and namespaces, the process ID and the process's start time. One engine can
+serve several machines and containers, so a process that cannot be seen from here counts as alive.
 """
 
 import hashlib
@@ -15,12 +15,14 @@ _ENDED = ("Z", "X")
 
 
 def own_name() -> str:
-    return f"{_place()}-{os.getpid()}-{_started(os.getpid()) or 0}"
+    """Return the name of the current process."""
+    return f"{_namespace_id()}-{os.getpid()}-{_start_time(os.getpid()) or 0}"
 
 
 def has_died(name: str) -> bool:
+    """Return True only if the named process ran where this one runs, and has certainly ended."""
     parts = _NAME.match(name)
-    if not parts or parts[1] != _place() or parts[3] == "0":
+    if not parts or parts[1] != _namespace_id() or parts[3] == "0":
         return False
     try:
         os.kill(int(parts[2]), 0)
@@ -28,12 +30,15 @@ def has_died(name: str) -> bool:
         return True
     except PermissionError:
         pass
-    # The number may have been given to another process since.
-    return _started(int(parts[2])) not in (None, parts[3])
+    # The process ID may have been reused, in which case the start time differs.
+    return _start_time(int(parts[2])) not in (None, parts[3])
 
 
-def _started(pid: int) -> str | None:
-    """In ticks since boot. Empty for a process that has ended, and None if /proc hides it."""
+def _start_time(pid: int) -> str | None:
+    """Return a process's start time, in clock ticks since boot.
+
+    The result is empty for a zombie, and None if /proc does not show the process.
+    """
     try:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     except OSError:
@@ -42,8 +47,11 @@ def _started(pid: int) -> str | None:
 
 
 @cache
-def _place() -> str:
-    """The same for all processes that see one another's numbers and start times."""
+def _namespace_id() -> str:
+    """Return an ID shared by all processes that see the same process IDs and start times.
+
+    If that cannot be determined, the ID is random, so that it matches no other process.
+    """
     try:
         if os.readlink("/proc/self") != str(os.getpid()):
             raise OSError("/proc belongs to another namespace")

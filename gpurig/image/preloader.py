@@ -8,12 +8,15 @@ from gpurig.findings import GpurigError
 from gpurig.image.engine import LABEL, Engine
 from gpurig.image.oci import Layer, make_image
 
-# Less than this is not worth a load of its own.
+# A smaller amount of new layers is not worth a separate load.
 _WORTH_BYTES = 100 * 10**6
 
 
 class Preloader:
-    """The engine keeps the layers until this is closed, so the real load can leave them out."""
+    """Loads finished layers in the background, under temporary tags.
+
+    The engine keeps those layers until `close`, so the load of the whole image can leave them out.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._tags, self._pool = engine, ExitStack(), ThreadPoolExecutor(1)
@@ -21,13 +24,16 @@ class Preloader:
         self._loaded = 0
 
     def offer(self, lowest: Sequence[Layer]) -> None:
+        """Queue a load of `lowest`, which is all the bottom layers that are finished so far."""
         self._offered = lowest
         self._pool.submit(self._load)
 
     def finish(self) -> None:
+        """Wait for the load in progress, and cancel the loads that have not started."""
         self._pool.shutdown(cancel_futures=True)
 
     def close(self) -> None:
+        """Finish, and remove the temporary tags."""
         self.finish()
         self._tags.close()
 
@@ -35,7 +41,7 @@ class Preloader:
         layers = self._offered
         if sum(layer.size for layer in layers[self._loaded :]) < _WORTH_BYTES:
             return
-        # The real load meets the same fault, and reports it.
+        # A failure is ignored, since the load of the whole image will meet it and report it.
         with suppress(GpurigError):
             if self._engine.reuses_layers:
                 image = make_image(layers, {"Labels": {LABEL: "preload"}})

@@ -1,4 +1,4 @@
-"""Has the engine send an image to a registry, so that its certificates and proxy apply."""
+"""Pushes an image to a registry through the engine, so that its certificates and proxy apply."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,21 +18,30 @@ _REFUSED = re.compile(r"unauthorized|denied|credentials|authentication|authoriza
 
 @dataclass(frozen=True)
 class Pushed:
+    """The result of a push. `sent` and `skipped` count layers."""
+
     name: str
-    digest: str  # Of the manifest.
+    # The digest of the image's manifest in the registry.
+    digest: str
     sent: int
     skipped: int
 
     @property
     def reference(self) -> str:
+        """The name by digest, under which the registry always gives this same image."""
         return f"{self.name.rpartition(':')[0]}@{self.digest}"
 
 
 def push(engine: Engine, source: str, name: str, progress: Progress) -> Pushed:
+    """Push the engine's image `source` to a registry as `name`, which must include a version."""
     repository, _, version = name.rpartition(":")
     registry, _ = auth.resolve_repository_name(repository)
     credentials = _credentials(registry)
-    with engine_errors(f"pushing {name}"), _also_named(engine, source, name), ExitStack() as bars:
+    with (
+        engine_errors(f"pushing {name}"),
+        _temporarily_tagged(engine, source, name),
+        ExitStack() as bars,
+    ):
         digest, statuses = None, {}
         reports: dict[str, Callable[[int], None]] = {}
         for message in engine.client.api.push(
@@ -57,7 +66,7 @@ def push(engine: Engine, source: str, name: str, progress: Progress) -> Pushed:
 
 
 def _credentials(registry: str) -> dict[str, Any]:
-    """As `docker login` left them, in Docker's config.json or with a credential helper."""
+    """Return the credentials that `docker login` left in config.json or a credential helper."""
     try:
         return dict(auth.load_config().resolve_authconfig(registry) or {})
     except (DockerException, ValueError) as error:
@@ -67,8 +76,8 @@ def _credentials(registry: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _also_named(engine: Engine, source: str, name: str) -> Iterator[None]:
-    """Docker pushes by name. Afterwards the name means what it did before."""
+def _temporarily_tagged(engine: Engine, source: str, name: str) -> Iterator[None]:
+    """Tag an image as `name`, since Docker pushes by name, and restore that tag afterwards."""
     api = engine.client.api
     try:
         before = api.inspect_image(name)["Id"]

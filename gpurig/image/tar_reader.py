@@ -1,4 +1,7 @@
-"""Tar reader."""
+"""Reads untrusted tars with bounded memory.
+
+A plain tar on disk is read in place, through a memory map. A compressed tar is read as a stream.
+"""
 
 import gzip
 import io
@@ -16,7 +19,7 @@ import zstandard
 Buffer = bytes | mmap.mmap
 
 MOST_MEMBERS = 2_000_000
-# What tarfile and the decompressors raise on bad bytes.
+# The errors that tarfile and the decompressors raise on damaged input.
 DAMAGE = (
     tarfile.TarError,
     gzip.BadGzipFile,
@@ -42,6 +45,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
 
 @contextmanager
 def mapped(file: IO[bytes]) -> Iterator[Buffer]:
+    """Map a file into memory for reading. An empty file cannot be mapped, and gives empty bytes."""
     if not file.seek(0, 2):
         yield b""
         return
@@ -50,7 +54,11 @@ def mapped(file: IO[bytes]) -> Iterator[Buffer]:
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile takes a bad or missing header for the archive's end, and believes any size."""
+    """A tar header that is checked more strictly than tarfile checks it.
+
+    tarfile takes a bad header for the end of the archive, and reads an extended header of any size
+    into memory.
+    """
 
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
@@ -66,7 +74,7 @@ class _Header(tarfile.TarInfo):
 
 
 class Window(io.RawIOBase):
-    """A part of a mapped file, as a file."""
+    """A part of a memory-mapped file, which can be read as a file or directly through `data`."""
 
     def __init__(self, data: Buffer, start: int, size: int) -> None:
         self.data, self.start, self.size = data, start, max(0, min(size, len(data) - start))
@@ -128,6 +136,7 @@ def open_span(file: IO[bytes], span: Span) -> IO[bytes]:
 
 
 def head_of(source: Window | io.BufferedReader) -> bytes:
+    """Return the first tar block's worth of bytes, without consuming them."""
     if isinstance(source, Window):
         return source.data[source.start : source.start + min(source.size, tarfile.BLOCKSIZE)]
     return source.peek(tarfile.BLOCKSIZE)[: tarfile.BLOCKSIZE]
@@ -136,7 +145,11 @@ def head_of(source: Window | io.BufferedReader) -> bytes:
 def walk_tar(
     source: Window | io.BufferedReader,
 ) -> Iterator[tuple[tarfile.TarInfo, Window | io.BufferedReader | None]]:
-    """A window stays usable; a stream only until the next entry is asked for."""
+    """Yield each header of a tar, with the content if it is a regular file and otherwise None.
+
+    Content that comes as a `Window` stays readable. Content that comes as a stream is readable only
+    until the next entry is asked for. A damaged tar raises one of `DAMAGE`.
+    """
     head, stream = head_of(source), cast(IO[bytes], source)
     for magic, decompress in _DECOMPRESSORS.items():
         if head.startswith(magic):

@@ -1,4 +1,4 @@
-"""Writes entries as a tar whose bytes follow from the entries alone."""
+"""Writes reproducible tars: the same entries give the same bytes, in whatever order they come."""
 
 import hashlib
 import posixpath
@@ -9,15 +9,19 @@ from pathlib import Path
 from gpurig.image.entries import CAPABILITY_HEADER, Entry, directory
 from gpurig.image.whiteouts import WHITEOUT as WHITEOUT
 
-# Every file's time: 2020-01-01. Zip files cannot hold a time before 1980, so zero would break
-# the building of wheels in the image.
+# The modification time of every file: 2020-01-01. Zip files cannot hold a time before 1980, so zero
+# would break the building of wheels in the image.
 EPOCH = 1_577_836_800
 _CHUNK_BYTES = 1024 * 1024
 _TYPES = {"dir": tarfile.DIRTYPE, "file": tarfile.REGTYPE, "symlink": tarfile.SYMTYPE}
 
 
 def tar_chunks(entries: Iterable[Entry], add_parents: bool = True) -> Iterator[bytes]:
-    """Of two entries with one path, the later wins."""
+    """Yield the bytes of a tar of the entries, sorted by path.
+
+    If two entries have the same path, the later one is used. With `add_parents`, folders that have
+    no entry are given one.
+    """
     by_path = {entry.path: entry for entry in entries}
     for path in list(by_path) if add_parents else ():
         while (path := posixpath.dirname(path)) and path not in by_path:
@@ -33,7 +37,7 @@ def tar_chunks(entries: Iterable[Entry], add_parents: bool = True) -> Iterator[b
 
 
 def write_tar(entries: Iterable[Entry], path: Path) -> str:
-    """Return the digest of the tar."""
+    """Write the entries to `path` as a tar, and return the tar's digest."""
     digest = hashlib.sha256()
     with path.open("wb") as output:
         for chunk in tar_chunks(entries):

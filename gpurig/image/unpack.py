@@ -1,4 +1,4 @@
-"""Lays entries over a folder as a container engine would, never writing outside it."""
+"""Unpacks a layer over a folder as a container engine would, never writing outside the folder."""
 
 import os
 import shutil
@@ -13,6 +13,10 @@ _MOST_LINKS = 40
 
 
 def unpack(entries: Iterable[Entry], root: Path, keep_owners: bool = True) -> None:
+    """Apply one layer's entries and whiteouts to the folder `root`.
+
+    `keep_owners` also sets each file's owner and capabilities, which only root may do.
+    """
     root.mkdir(exist_ok=True)
     root.chmod(0o755)
     first_names: dict[Hashable, Path] = {}
@@ -55,7 +59,10 @@ def _create(entry: Entry, path: Path, keep_owners: bool) -> None:
 
 
 def _resolve_inside(root: Path, relative: str) -> Path:
-    """The folder, made if need be, with links followed as if `root` were the root."""
+    """Return the folder at `relative`, creating it if need be.
+
+    Links and `..` are followed as in a chroot at `root`, so the result is always inside it.
+    """
     folder, pending, links = root, relative.split("/")[::-1], 0
     while pending:
         part = pending.pop()

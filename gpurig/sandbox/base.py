@@ -1,4 +1,4 @@
-"""What the two sandboxes have in common."""
+"""The job that a sandbox runs, its result, and the interface of the container and the chroot."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -27,24 +27,27 @@ _ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Job:
-    """A shell script to run over `root`, with its inputs in /gpurig-input."""
+    """A shell script to run on the file system `root`, with its inputs in /gpurig-input."""
 
     root: Layer
     script: Path
     inputs: Mapping[str, Path | bytes]
     arguments: Sequence[str] = ()
     above: Sequence[Layer] = ()  # Further layers, laid over the root.
-    # The one top-level folder whose files are wanted afterwards.
+    # The top-level folder to read back after the run. With None, all files are read back.
     output: str | None = None
     seconds: int = TIME_LIMIT_SECONDS
-    # Whether /usr, /var and the inputs may be file systems of their own, as apt and dpkg allow.
+    # Whether /usr, /var and the inputs may be separate file systems, which can be faster. apt and
+    # dpkg work with that.
     may_split: bool = False
 
     def input_entries(self) -> list[Entry]:
+        """Return the entries that put the inputs and the script into the sandbox."""
         inputs = {**self.inputs, "script": self.script}
         return [file(f"{INPUT_FOLDER}/{name}", content) for name, content in inputs.items()]
 
     def command(self) -> list[str]:
+        """Return the command that runs the script with a fixed environment and a time limit."""
         variables = [f"{name}={value}" for name, value in _ENVIRONMENT.items()]
         shell = ["timeout", str(self.seconds), "sh", f"/{INPUT_FOLDER}/script"]
         return ["/usr/bin/env", "-i", *variables, *shell, *self.arguments]
@@ -52,10 +55,14 @@ class Job:
 
 @dataclass(frozen=True)
 class JobResult:
+    """A finished job, whether or not its script succeeded."""
+
     process: CompletedProcess[str]
-    # The job's output afterwards, or else the whole file system.
+    # Reads the job's `output` folder, or the whole file system if the job names none.
     files: Callable[[], Iterable[Entry]]
 
 
 class Sandbox(Protocol):
+    """Runs a job. The result's files can be read until the context that `run` returns ends."""
+
     def run(self, job: Job) -> AbstractContextManager[JobResult]: ...

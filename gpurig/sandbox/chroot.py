@@ -20,6 +20,8 @@ _ENVIRONMENT = {"PATH": f"/usr/sbin:/usr/bin:/sbin:/bin:{os.environ.get('PATH', 
 
 
 class ChrootSandbox:
+    """Runs each job in a temporary folder into which the job's layers are unpacked."""
+
     def __init__(self) -> None:
         if os.geteuid() != 0:
             remedy = "Run as root, or use --sandbox docker."
@@ -35,7 +37,8 @@ class ChrootSandbox:
 
 @contextmanager
 def unpacked(layers: Sequence[Layer]) -> Iterator[Path]:
-    # Inside a private folder, because the image holds set-uid programs.
+    """Unpack the layers into a temporary folder, and yield the root of that file system."""
+    # The root lies inside a private folder, to keep other users from the image's set-uid programs.
     with scratch() as folder:
         unpack_layers(layers, folder / "root")
         yield folder / "root"
@@ -50,6 +53,7 @@ def unpack_layers(layers: Sequence[Layer], root: Path) -> None:
 def run_in_chroot(
     root: Path, command: Sequence[str], user: int = 0
 ) -> subprocess.CompletedProcess[str]:
+    """Run a command inside `root`, in new namespaces where this machine allows them."""
     prefix, mode = (_UNSHARE, "isolated") if can_isolate() else ([], "plain")
     return subprocess.run(
         [*prefix, "sh", str(_SCRIPT), mode, str(root), HOSTNAME, str(user), *command],
@@ -63,7 +67,7 @@ def run_in_chroot(
 
 @cache
 def can_isolate() -> bool:
-    """False inside an ordinary container, which may neither make namespaces nor mount."""
+    """Return whether this process may make namespaces and mount, which most containers forbid."""
     trial = [*_UNSHARE, "sh", "-ec", "mount -t proc proc /proc; mount -t sysfs -o ro sysfs /sys"]
     try:
         return subprocess.run(trial, env=_ENVIRONMENT, capture_output=True).returncode == 0

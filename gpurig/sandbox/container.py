@@ -16,17 +16,20 @@ from gpurig.image.tars import tar_chunks
 from gpurig.sandbox.base import HOSTNAME, INPUT_FOLDER, Job, JobResult
 from gpurig.store.cache import scratch
 
-# Where dpkg and apt work. Volumes lie on the engine's own disk, which is far faster than FUSE.
+# The folders in which dpkg and apt work. They can be made volumes, which lie directly on the
+# engine's disk and are far faster than FUSE.
 _BUSY_FOLDERS = ("/usr", "/var", f"/{INPUT_FOLDER}")
 
 
 class ContainerSandbox:
+    """Runs each job in a new container, into which the job's layers are copied."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
     @contextmanager
     def run(self, job: Job) -> Iterator[JobResult]:
-        # Unique, so that no other build shares the image and removes it.
+        # The label makes the image unique, so that no other build shares it and removes it.
         labels = {LABEL: f"sandbox-{uuid.uuid4().hex}"}
         empty = make_image([memory_layer("empty", [directory("etc")])], {"Labels": labels})
         volumes = _BUSY_FOLDERS if job.may_split and self._engine.stores_through_fuse else ()
@@ -42,8 +45,9 @@ class ContainerSandbox:
                     log_config=LogConfig(type="json-file"),
                 )
             )
-            # Copied in rather than lying below as a layer: on fuse-overlayfs, a lower file that
-            # is replaced and then deleted comes back, and would end up in the image.
+            # The layers are copied into the container instead of being its image. On
+            # fuse-overlayfs, a file of the image that is replaced and then deleted comes back, and
+            # would end up in the result.
             for layer in (job.root, *job.above):
                 with layer.open() as content:
                     container.put_archive("/", content)
@@ -55,7 +59,8 @@ class ContainerSandbox:
 
             def files() -> Iterator[Entry]:
                 exported = cleanup.enter_context(scratch()) / "root.tar"
-                # An export leaves volumes out, but alone undoes an engine's userns-remap.
+                # An export leaves volumes out, so it cannot always be used. It is preferred because
+                # only an export undoes the engine's userns-remap.
                 folder = job.output or ("/" if volumes else None)
                 tar = container.get_archive(folder)[0] if folder else container.export()
                 _save(cast(Iterator[bytes], tar), exported)
@@ -69,6 +74,7 @@ def _save(tar: Iterator[bytes], path: Path) -> None:
         with path.open("wb") as output:
             output.writelines(tar)
     finally:
-        # While a copy is half read, Docker removes neither its container nor any image.
+        # Read the rest even after a failure: while a copy is half read, Docker removes neither its
+        # container nor any image.
         for _ in tar:
             pass

@@ -15,7 +15,10 @@ DOCKER, CHROOT = "docker", "chroot"
 
 
 class Machine:
-    """Connects only when asked to, since many relocks need no sandbox."""
+    """This machine's Docker engine and sandbox.
+
+    Each is set up on first use, since a lock can often be updated without either.
+    """
 
     def __init__(self, sandbox: str | None, progress: Progress) -> None:
         if sandbox not in (None, DOCKER, CHROOT):
@@ -26,7 +29,7 @@ class Machine:
 
     @cached_property
     def engine(self) -> Engine | None:
-        """None only where a chroot can take its place."""
+        """The Docker engine, or None if there is none and a chroot can take its place."""
         try:
             return Engine()
         except EngineUnavailable as error:
@@ -38,6 +41,7 @@ class Machine:
 
     @cached_property
     def sandbox(self) -> Sandbox:
+        """The sandbox that the user chose, or else a container if there is an engine."""
         if self._choice != CHROOT and self.engine:
             return ContainerSandbox(self.engine)
         sandbox = ChrootSandbox()

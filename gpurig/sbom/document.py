@@ -44,19 +44,19 @@ _NVIDIA_LICENCE = "NVIDIA CUDA Toolkit End User License Agreement"
 
 
 def components(lock: Lock, store: Store) -> list[Component]:
-    """One for each pinned file, which must be in the store."""
+    """Return a component for each file that the lock pins. The files must be in the store."""
     uses: dict[str | None, tuple[Pin, list[str]]] = {}
     for kind, pin in lock.pins():
         uses.setdefault(pin.sha256, (pin, []))[1].append(kind)
     debs = {pin.name: store.path(pin) for pin, _ in uses.values() if isinstance(pin, Deb)}
     return [
-        _component(pin, kinds, _declared(pin, store, debs), _is_installed(kinds, lock))
+        _component(pin, kinds, _declared_licences(pin, store, debs), _is_installed(kinds, lock))
         for pin, kinds in uses.values()
     ]
 
 
 def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
-    """One lock and one release of gpurig give the same bytes."""
+    """Return the bill of materials as JSON. One lock and gpurig release give the same bytes."""
     digest = digest_of(lock_bytes(lock))
     image = Component(
         name=name,
@@ -65,7 +65,7 @@ def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
         bom_ref="image",
         properties=[Property(name="gpurig:lock", value=digest)],
     )
-    # Scanners need the release in order to match a .deb with its advisories.
+    # Vulnerability scanners need the Debian release to match a .deb with its advisories.
     system = Component(
         name="debian", version="12", type=ComponentType.OPERATING_SYSTEM, bom_ref="debian"
     )
@@ -104,7 +104,7 @@ def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool)
 
 
 def _is_installed(kinds: list[str], lock: Lock) -> bool:
-    """As opposed to being used only while a layer is built."""
+    """Return whether a pinned file ends up in the image, rather than only serving the build."""
     tools = [] if lock.debian.toolkit_source == "debian" else ["toolkit-deb"]
     return any(kind not in tools and not kind.startswith("build-") for kind in kinds)
 
@@ -119,7 +119,7 @@ def _purl(pin: Pin, sha256: str) -> PackageURL:
         details = {"build": build.rpartition("-")[2], "type": kind}
         details |= {"channel": pin.channel, "subdir": pin.subdir}
         return PackageURL("conda", None, pin.name, pin.version, details)
-    # One from elsewhere is not the index's package of that name.
+    # A package from any other origin is not PyPI's package of that name, so it gets a generic URL.
     if isinstance(pin, Wheel | Source) and pin.origin is None:
         return PackageURL("pypi", None, pin.name, pin.version, {"file_name": file})
     details = {"checksum": f"sha256:{sha256}"}
@@ -132,7 +132,8 @@ def _purl(pin: Pin, sha256: str) -> PackageURL:
     return PackageURL("generic", owner, name, pin.version, details)
 
 
-def _declared(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
+def _declared_licences(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
+    """Return the licences that a pinned file declares, or none if the file cannot be read."""
     if isinstance(pin, Installer):
         return [_NVIDIA_LICENCE]
     with suppress(*UNREADABLE):
@@ -148,7 +149,7 @@ def _declared(pin: Pin, store: Store, debs: Mapping[str, Path]) -> list[str]:
 
 
 def _licences(names: Sequence[str]) -> Iterator[License]:
-    """The schema allows an expression only on its own."""
+    """Yield licences as CycloneDX objects. Its schema allows an expression only as the sole one."""
     for name in names:
         if known := spdx.fixup_id(name):
             yield DisjunctiveLicense(id=known)

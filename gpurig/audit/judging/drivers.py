@@ -1,4 +1,9 @@
-"""What a driver can do, by the tables."""
+"""Judges which drivers a subject can run with.
+
+Three things set a lowest driver: the CUDA runtimes in the subject, PTX that the driver must
+compile, and the image's NVIDIA_REQUIRE_* variables, which NVIDIA's container runtime checks before
+it starts a container.
+"""
 
 import operator
 import re
@@ -14,10 +19,11 @@ from gpurig.compat.cuda import cuda_release, cuda_releases, driver_branches
 from gpurig.findings import Finding
 from gpurig.versions import newest_of, numbers, series
 
-# From PTX ISA 7.0 and CUDA 11.0 on, the two go in step, four apart.
+# The CUDA release of a PTX ISA version. From ISA 7.0 on, a version that is not listed belongs to
+# the release whose major number is four higher.
 _CUDA_OF_ISA = {43: "7.5", 50: "8.0", 60: "9.0", 61: "9.1", 62: "9.2", 63: "10.0", 64: "10.1"}
 _CUDA_OF_ISA |= {65: "10.2", 86: "12.7", 87: "12.8", 88: "12.9"}
-# No toolkit was released for it.
+# CUDA 12.7 is not in the tables, because it was released only as a driver.
 _DRIVER_OF_12_7 = "565"
 
 _VERSION = r"[0-9]{1,9}(?:\.[0-9]{1,9}){0,5}"
@@ -30,7 +36,8 @@ _OPERATORS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-# What NVML may call a card's brand, by the start of its name. The first that matches counts.
+# The brands that NVML may report for a card, by a pattern for the start of the card's name. The
+# first pattern that matches counts, and None means that the brand is unknown.
 _BRANDS = {
     r"sm_": None,
     r"(?:gtx)?titan": ("titan", "titanrtx", "geforce"),
@@ -42,16 +49,21 @@ _NEWEST_OF_A_BRANCH = 9999
 
 
 def reaches(driver: str, needed: str) -> bool:
-    """A branch alone, such as 470, stands for its newest release."""
+    """Return whether `driver` is `needed` or later. A branch such as 470 means its last release."""
     return newest_of(driver) >= numbers(needed)
 
 
 def cuda_of_isa(isa: int) -> str:
+    """Return the CUDA release that introduced a PTX ISA version, given as 65 for 6.5."""
     return _CUDA_OF_ISA.get(isa) or (f"{isa // 10 + 4}.{isa % 10}" if isa >= 70 else "7.0")
 
 
 def driver_to_compile(isa: int) -> str:
-    """The first that can JIT this PTX. Minor-version compatibility does not extend to that."""
+    """Return the oldest driver that can compile PTX of this ISA version.
+
+    CUDA's minor-version compatibility does not cover PTX, so this can be later than
+    `driver_to_run`.
+    """
     cuda = cuda_of_isa(isa)
     if cuda == "12.7":
         return _DRIVER_OF_12_7
@@ -60,6 +72,7 @@ def driver_to_compile(isa: int) -> str:
 
 
 def driver_to_run(cuda: str) -> str:
+    """Return the oldest driver on which the runtime of this CUDA release works."""
     if known := cuda_release(cuda) or cuda_release(f"{numbers(cuda)[0]}.0"):
         return known.lowest_driver
     is_ancient = numbers(cuda) < numbers(cuda_releases()[0])
@@ -67,12 +80,13 @@ def driver_to_run(cuda: str) -> str:
 
 
 def beyond_the_tables() -> str:
+    """Return the branch after the newest known one, which stands for any future driver."""
     return str(driver_branches()[-1] + 1)
 
 
 @cache
 def cuda_of_driver(driver: str) -> str:
-    """What nvidia-smi shows as its CUDA version."""
+    """Return the CUDA version that nvidia-smi shows with this driver."""
     shown = {"0.0": "0", "12.7": _DRIVER_OF_12_7}
     for release in cuda_releases():
         known = cuda_release(release)
@@ -82,6 +96,7 @@ def cuda_of_driver(driver: str) -> str:
 
 
 def nvidia_requirements(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the expressions that NVIDIA's runtime would check, by the name of their variable."""
     if environment.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true"):
         return {}
     found = {
@@ -89,7 +104,7 @@ def nvidia_requirements(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in environment.items()
         if name.startswith("NVIDIA_REQUIRE_") and not name.startswith("NVIDIA_REQUIRE_JETPACK")
     }
-    # The runtime takes such an image for one of NVIDIA's early ones.
+    # The runtime takes an image with only CUDA_VERSION for a legacy one, and requires that version.
     version = environment.get("CUDA_VERSION", "")
     if not found.get("NVIDIA_REQUIRE_CUDA") and re.fullmatch(_VERSION, version):
         found["CUDA_VERSION"] = f"cuda>={series(version)}"
@@ -97,27 +112,29 @@ def nvidia_requirements(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def is_valid_requirement(expression: str) -> bool:
+    """Return whether NVIDIA's runtime can parse an expression, such as cuda>=10.2."""
     return all(_RULE.fullmatch(rule) for rules in _alternatives(expression) for rule in rules)
 
 
 def requirement_is_met(expression: str, driver: str, card: Card | None) -> bool:
-    """What is not known of the card is taken to suit. The expression must be valid."""
+    """Evaluate a valid expression. A rule about something unknown of the card counts as met."""
     alternatives = _alternatives(expression)
     return not alternatives or any(
-        all(_rule_holds(rule, driver, card) for rule in rules) for rules in alternatives
+        all(_rule_is_met(rule, driver, card) for rule in rules) for rules in alternatives
     )
 
 
 def drivers_named(expression: str) -> list[str]:
+    """Return the driver versions that an expression gives as lower bounds or exact values."""
     return re.findall(rf"driver>?=({_VERSION})", expression)
 
 
 def _alternatives(expression: str) -> list[list[str]]:
-    """A space is "or", and a comma "and"."""
+    """Split an expression into lists of rules. A space means "or", and a comma means "and"."""
     return [list(filter(None, it.split(","))) for it in expression.split(" ") if it]
 
 
-def _rule_holds(rule: str, driver: str, card: Card | None) -> bool:
+def _rule_is_met(rule: str, driver: str, card: Card | None) -> bool:
     parsed = _RULE.fullmatch(rule.lower())
     assert parsed
     key, symbol, value = filter(None, parsed.groups())
@@ -140,20 +157,26 @@ def _padded(version: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class DriverJudge:
+    """Judges drivers against a subject's CUDA runtimes and NVIDIA_REQUIRE_* variables."""
+
     def __init__(self, system: System) -> None:
         self._system = system
         self._requirements = nvidia_requirements(system.subject.environment)
 
     @property
     def asks_anything(self) -> bool:
+        """Whether the subject has any runtime or requirement that limits the driver."""
         return bool(self._runtimes or self._requirements)
 
     def findings(
         self, driver: str, cards: Sequence[Card | None], why: str = ""
     ) -> Iterator[Finding]:
-        """`why` says how the driver came to be chosen."""
+        """Yield a finding for each runtime and each requirement that the driver fails.
+
+        If the user did not name the driver, `why` is a phrase that says how it was chosen.
+        """
         compatible = compatibility_driver(self._system)
-        for (cuda, is_vital), paths in self._runtimes.items():
+        for (cuda, is_essential), paths in self._runtimes.items():
             needed = driver_to_run(cuda)
             if reaches(driver, needed):
                 continue
@@ -163,7 +186,7 @@ class DriverJudge:
                 remedy += " The image's cuda-compat may bridge that, on data-centre cards only."
             yield Finding(
                 "driver-too-old",
-                "error" if is_vital and not can_bridge else "warning",
+                "error" if is_essential and not can_bridge else "warning",
                 f"CUDA {cuda} needs driver {needed} or later, not {driver}{why}. It is in "
                 f'{short_path_list(paths)}. You would see: "CUDA driver version is insufficient '
                 'for CUDA runtime version".',
@@ -184,13 +207,17 @@ class DriverJudge:
                 )
 
     def requirement_findings(self) -> Iterator[Finding]:
+        """Yield a finding for each requirement that cannot be parsed."""
         for name in sorted(self._requirements.keys() - self._valid_requirements.keys()):
             problem = f"NVIDIA's runtime cannot read the image's {name}: \"invalid expression\"."
             yield Finding("bad-requirement", "error", problem, "Write it like cuda>=10.2.")
 
     def lowest(self, card: Card | None, needs: Sequence[str] = ()) -> str | None:
-        """The first driver that also meets `needs`. None if the card can have no such driver."""
-        runtimes = [driver_to_run(cuda) for cuda, is_vital in self._runtimes if is_vital]
+        """Return the oldest driver that suits the subject and the card, or None if none does.
+
+        `needs` are further driver versions that the result must reach.
+        """
+        runtimes = [driver_to_run(cuda) for cuda, is_essential in self._runtimes if is_essential]
         first = card.first_driver if card else driver_branches()[0]
         floor = max([str(first), *runtimes, *needs], key=numbers)
         values = self._valid_requirements.values()
@@ -211,15 +238,16 @@ class DriverJudge:
 
     @cached_property
     def _runtimes(self) -> dict[tuple[str, bool], list[str]]:
-        """The files of each CUDA release, and whether they matter."""
+        """The files that use a runtime, by its CUDA release and by whether they are essential."""
         system = self._system
         found: dict[tuple[str, bool], list[str]] = {}
         for path in (it for paths in system.packages.values() for it in paths):
             binary = system.files[path]
-            # A missing runtime is a finding of its own, unless something else is to provide it.
+            # In a whole system, a runtime that is missing has a separate finding, so only the
+            # libraries that are found count here.
             named = system.links[path] if system.subject.is_whole_system else binary.needed
             linked = map(names.runtime_version, [names.loaded_as(path, binary), *named])
-            # Kernels with no libcudart beside them have it linked in.
+            # A file with kernels that needs no libcudart has the runtime linked in statically.
             if cuda := next(filter(None, linked), None) or binary.cuda:
                 key = (_release(cuda, binary.cuda), path in system.essential)
                 found.setdefault(key, []).append(path)
@@ -227,7 +255,11 @@ class DriverJudge:
 
 
 def _release(runtime: str, compiler: str | None) -> str:
-    """From CUDA 11 on, a runtime is named for its major. Only 11.0 needs less than the rest."""
+    """Return the CUDA release that decides which driver a runtime needs.
+
+    From CUDA 11 on, a runtime's name gives only the major version. Within CUDA 11, release 11.0
+    accepts an older driver than the rest, so the compiler's release is used if it is known.
+    """
     major = numbers(runtime)[0]
     if major == 11 and compiler and compiler.startswith("11."):
         return compiler

@@ -1,4 +1,8 @@
-"""Faults that do not depend on the card: in the files, and in what the loader makes of them."""
+"""Finds the faults that do not depend on the card.
+
+These are damaged files, missing and duplicate libraries, executable stacks, and stubs or driver
+libraries that the loader would take in place of the host's driver.
+"""
 
 import posixpath
 import re
@@ -13,23 +17,24 @@ from gpurig.versions import numbers
 _STRICT_GLIBC = (2, 41)
 _TVM_RUNTIME = "/libtvm_runtime_cuda.so"
 
-_OPENED = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so", "libnvidia-ml.so")
-# Real ones are megabytes.
+_DLOPENED_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so", "libnvidia-ml.so")
+# A real driver library has megabytes, so a file smaller than this is a stub.
 _LARGEST_STUB = 300_000
 _DRIVER_VERSION = re.compile(r"\.so\.([0-9]{3}(?:\.[0-9]{1,3}){1,2})$")
 
 
 def library_findings(system: System) -> Iterator[Finding]:
-    yield from _unread(system)
-    yield from _missing(system)
+    """Yield the findings on damaged, missing and duplicate files, and on executable stacks."""
+    yield from _unread_files(system)
+    yield from _missing_libraries(system)
     yield from _executable_stacks(system)
     yield from _duplicates(system)
 
 
-def _unread(system: System) -> Iterator[Finding]:
+def _unread_files(system: System) -> Iterator[Finding]:
     for path, binary in system.files.items():
         if binary.damage:
-            # Whole systems hold broken programs as test data, but hardly libraries.
+            # A whole system often holds broken programs as test data, but rarely broken libraries.
             is_data = system.subject.is_whole_system and not re.search(r"\.so(\.[0-9.]+)?$", path)
             is_data |= system.subject.is_whole_system and bool(re.search("/test", path))
             yield Finding(
@@ -49,8 +54,8 @@ def _unread(system: System) -> Iterator[Finding]:
         yield Finding("unreadable", "warning", problem, "Audit it as a user who may.")
 
 
-def _missing(system: System) -> Iterator[Finding]:
-    """One finding for each library that matters, and one for all the others."""
+def _missing_libraries(system: System) -> Iterator[Finding]:
+    """Yield a finding for each missing essential or CUDA library, and one for all the rest."""
     is_whole, minor = system.subject.is_whole_system, {}
     for name, paths in sorted(system.missing.items()):
         if runtime := names.runtime_version(name):
@@ -60,9 +65,9 @@ def _missing(system: System) -> Iterator[Finding]:
             paths = [it for it in paths if not it.endswith(_TVM_RUNTIME)]
         if not paths or (not is_whole and names.is_system(name)):
             continue
-        vital = [it for it in paths if it in system.essential and is_whole]
-        if vital or names.cuda_family(name):
-            yield _not_found(system, name, vital or paths, "error" if vital else "warning")
+        essential = [it for it in paths if it in system.essential and is_whole]
+        if essential or names.cuda_family(name):
+            yield _not_found(system, name, essential or paths, "error" if essential else "warning")
         elif not names.is_for_a_display(name) and not all(map(names.is_optional, paths)):
             minor[name] = paths
     if minor:
@@ -80,8 +85,10 @@ def _missing(system: System) -> Iterator[Finding]:
 def _not_found(system: System, name: str, paths: list[str], severity: Severity) -> Finding:
     code = "cuda-library-missing" if names.cuda_family(name) else "library-missing"
     remedy = "Install the package that provides it."
-    if held := [it for it in system.by_name.get(name, ()) if "/stubs/" not in it]:
-        remedy = f"It is at {held[0]}. Add that folder to LD_LIBRARY_PATH or /etc/ld.so.conf.d."
+    if elsewhere := [it for it in system.by_name.get(name, ()) if "/stubs/" not in it]:
+        remedy = (
+            f"It is at {elsewhere[0]}. Add that folder to LD_LIBRARY_PATH or /etc/ld.so.conf.d."
+        )
     elif not system.subject.is_whole_system:
         remedy = "Wherever this is installed must provide it."
     return Finding(
@@ -109,7 +116,7 @@ def _executable_stacks(system: System) -> Iterator[Finding]:
     for path, binary in system.files.items():
         if not binary.wants_executable_stack or binary.is_program or ".so" not in path:
             continue
-        # Only dlopen refuses: what a program needs from its start gets such a stack.
+        # Only dlopen refuses such a library. One that a program needs at its start is accepted.
         loaders = system.loaded_by.get(path, ())
         if not python_root(path) and loaders and all(system.files[it].is_program for it in loaders):
             continue
@@ -144,6 +151,7 @@ def _duplicates(system: System) -> Iterator[Finding]:
 
 
 def driver_library_findings(system: System, driver: str | None) -> Iterator[Finding]:
+    """Yield a finding for each stub or driver library in the subject that would be loaded."""
     for path, (name, is_certain) in _loaded_driver_libraries(system).items():
         version = found[1] if (found := _DRIVER_VERSION.search(path)) else None
         if "/stubs/" in path or (version is None and system.files[path].size < _LARGEST_STUB):
@@ -167,16 +175,23 @@ def driver_library_findings(system: System, driver: str | None) -> Iterator[Find
 
 
 def compatibility_driver(system: System) -> str | None:
-    """The version of cuda-compat, which NVIDIA's runtime prefers to an older host driver."""
+    """Return the version of the subject's cuda-compat driver, or None if it has none.
+
+    NVIDIA's runtime uses that driver in place of an older one on the host.
+    """
     paths = [it for it in system.by_name.get("libcuda.so.1", ()) if "/compat/" in it]
     return next((found[1] for path in paths if (found := _DRIVER_VERSION.search(path))), None)
 
 
 def _loaded_driver_libraries(system: System) -> dict[str, tuple[str, bool]]:
-    """By path: the name that leads there, and whether programs that matter will meet it."""
+    """Find the stubs and driver libraries that the loader would take from the subject.
+
+    The result maps each path to the name that leads to it, and to whether GPU work is certain to
+    load it.
+    """
     loader, found = system.loader, {}
-    for name in reversed(_OPENED):
-        # Most programs ask for the name with its version. The other is the linker's.
+    for name in reversed(_DLOPENED_DRIVER_LIBRARIES):
+        # Most programs ask for the name with its version. The bare name is meant for the linker.
         if path := loader.in_cache(name):
             found[path] = (name, name.endswith(".1"))
         if path := loader.look(name, loader.library_path):

@@ -20,13 +20,15 @@ _LIB = re.compile(r"\$(?:LIB\b|\{LIB\})")
 
 
 class Loader:
+    """The search rules of the dynamic loader, applied to a subject. All results are real paths."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject, self._tree = subject, subject.tree
         listed = re.split("[:;]", subject.environment.get("LD_LIBRARY_PATH", ""))
         self.library_path = self._existing(listed)
 
     def find(self, name: str, path: str, binary: Binary) -> str | None:
-        """The real path of what this file gets for that name."""
+        """Return the library that is loaded when the file at `path` asks for `name`, or None."""
         if "/" in name:
             return self.look(posixpath.basename(name), self._expanded([_folder(name)], path))
         folders = [*self.rpath(path, binary), *self.library_path]
@@ -34,22 +36,28 @@ class Loader:
         return self.look(name, folders, binary.machine) or self.in_cache(name, binary.machine)
 
     def rpath(self, path: str, binary: Binary) -> list[str]:
-        """Unlike RUNPATH, this also serves everything that the file loads."""
+        """Return a file's RPATH folders. Unlike RUNPATH, they also serve the files it loads."""
         return self._expanded(binary.rpath, path)
 
     def look(self, name: str, folders: Iterable[str], machine: str = "") -> str | None:
+        """Return the first ELF file of that name in the folders that suits `machine`, or None."""
         for folder in folders:
             if (found := self._tree.binary(f"{folder}/{name}")) and _suits(found[1], machine):
                 return found[0]
         return None
 
     def in_cache(self, name: str, machine: str = "") -> str | None:
+        """Return the library that ld.so.cache would give for a name, or None."""
         suitable = (path for path, it in self._cache.get(name, ()) if _suits(it, machine))
         return next(suitable, None)
 
     @cached_property
     def _cache(self) -> dict[str, list[tuple[str, Binary]]]:
-        """ld.so.cache as NVIDIA's runtime rebuilds it when a container starts: by soname too."""
+        """The contents of ld.so.cache, by file name and by soname.
+
+        It is computed instead of read, because NVIDIA's runtime rebuilds it when a container
+        starts.
+        """
         cache: dict[str, list[tuple[str, Binary]]] = {}
         for folder in self._existing([*self._configured(), *_TRUSTED]):
             for name in self._tree.names(folder):
@@ -59,6 +67,7 @@ class Loader:
         return cache
 
     def _configured(self) -> Iterator[str]:
+        """Yield the folders that ld.so.conf and its includes list, or musl's path file does."""
         if self._tree.binary("/lib/ld-musl-x86_64.so.1"):
             yield from re.split(r"[:\n]", self._tree.text(_MUSL) or "/lib:/usr/local/lib")
             return
@@ -79,13 +88,17 @@ class Loader:
         return [f"{real}/{it}" for it in fnmatch.filter(self._tree.names(folder), name)]
 
     def _expanded(self, folders: Iterable[str], path: str) -> list[str]:
+        """Return the existing folders of an RPATH or RUNPATH, with $ORIGIN and $LIB filled in."""
         origin = posixpath.dirname(path)
         placed = (_ORIGIN.sub(lambda _: origin, folder) for folder in folders)
         libs = ("lib/x86_64-linux-gnu", "lib64")
         return self._existing(it for at in placed for it in {_LIB.sub(lib, at): 0 for lib in libs})
 
     def _existing(self, folders: Iterable[str]) -> list[str]:
-        """A relative one depends on where a program is started, and is left out."""
+        """Return the real paths of the folders that exist.
+
+        A relative folder depends on where a program is started, and is left out.
+        """
         real = (self._tree.folder(folder) for folder in folders if folder.startswith("/"))
         return list(dict.fromkeys(filter(None, real)))
 

@@ -1,4 +1,4 @@
-"""Works out which file loads which, what is missing, and what GPU work depends on."""
+"""Works out which file loads which, which libraries are missing, and what GPU work depends on."""
 
 import posixpath
 import re
@@ -18,6 +18,8 @@ _IN_PYTHON = re.compile(r"(.*(?:/(?:site|dist)-packages|\.whl))/([^/.]+)")
 
 
 class System:
+    """A subject's ELF files, linked to each other as the dynamic loader would link them."""
+
     def __init__(self, subject: Subject) -> None:
         self.subject, self.loader = subject, Loader(subject)
         self.files = dict(sorted(subject.tree.binaries()))
@@ -25,7 +27,7 @@ class System:
         for path, binary in self.files.items():
             for name in {binary.soname or "", posixpath.basename(path)}:
                 self.by_name.setdefault(name, []).append(path)
-        # For each file, the real path of each library that it names and gets.
+        # For each file, the real path of each library that it needs and that is found, by name.
         self.links: dict[str, dict[str, str]] = {path: {} for path in self.files}
         self.loaded_by: dict[str, list[str]] = {}
         # For each library that is not found, the files that name it.
@@ -34,25 +36,29 @@ class System:
 
     @cached_property
     def packages(self) -> dict[str, list[str]]:
-        """Of the files that hold kernels or use CUDA."""
+        """The paths of the files that hold kernels or use CUDA, by package name."""
         return group_by_package(
             {path: it for path, it in self.files.items() if _uses_cuda(path, it)}
         )
 
     @cached_property
     def essential(self) -> set[str]:
-        """A fault in these is an error. Images are full of plug-ins that nothing ever loads."""
+        """The files that GPU work depends on, and in which a fault is therefore an error.
+
+        These are the image's program and Python, each package's main files, and all that they load.
+        The rest are often plug-ins that nothing ever loads.
+        """
         roots = self._programs()
         for paths in self.packages.values():
             roots += self._main_files([it for it in paths if not names.is_optional(it)])
-        # Python gets at a package's kernels through a module that loads them, such as torch._C.
+        # Python reaches a package's kernels through a module that loads them, such as torch._C.
         for main in [it for it in roots if python_root(it)]:
-            above = _reached([main], self.loaded_by)
+            above = _reachable([main], self.loaded_by)
             roots += [it for it in above if _is_module_above(it, main)]
-        return _reached(roots, {path: it.values() for path, it in self.links.items()})
+        return _reachable(roots, {path: it.values() for path, it in self.links.items()})
 
     def _main_files(self, paths: list[str]) -> list[str]:
-        """The one with the most kernels, or failing that all but NVIDIA's helpers."""
+        """Return a package's file with the most kernels, or else all but the toolkit's helpers."""
         if with_kernels := [it for it in paths if self.files[it].kernel_fatbins]:
             return [max(with_kernels, key=lambda it: self.files[it].kernel_fatbins)]
         return [it for it in paths if not _is_toolkit_helper(it, self.files[it])]
@@ -65,17 +71,19 @@ class System:
 
     def _link(self) -> None:
         pending = [(path, name) for path, it in self.files.items() for name in it.needed]
-        pending = [it for it in pending if not self._note(*it, self._find(*it))]
-        # Each library that is found can bring its loader's RPATH to further ones.
+        pending = [it for it in pending if not self._record_link(*it, self._find(*it))]
+        # Repeat until nothing changes: a library that is found inherits the RPATH of the file that
+        # loads it, and so may find further libraries.
         while (
-            rest := [it for it in pending if not self._note(*it, self._inherit(*it))]
+            rest := [it for it in pending if not self._record_link(*it, self._find_inherited(*it))]
         ) != pending:
             pending = rest
         for path, name in pending:
             if not names.is_driver(name):
                 self.missing.setdefault(name, []).append(path)
 
-    def _note(self, path: str, name: str, found: str | None) -> bool:
+    def _record_link(self, path: str, name: str, found: str | None) -> bool:
+        """Record that `path` loads `found` for `name`, and return whether anything was found."""
         if found:
             self.links[path][name] = found
             self.loaded_by.setdefault(found, []).append(path)
@@ -84,11 +92,14 @@ class System:
     def _find(self, path: str, name: str) -> str | None:
         return self.loader.find(name, path, self.files[path])
 
-    def _inherit(self, path: str, name: str) -> str | None:
-        """What is there already, or on the RPATH of a file above, when this one is loaded."""
+    def _find_inherited(self, path: str, name: str) -> str | None:
+        """Find a library that a file gets only because of the files that load it.
+
+        One of those files may have loaded the library already, or have its folder on its RPATH.
+        """
         if names.is_driver(name) or self.files[path].is_program:
             return None
-        above = sorted(_reached([path], self.loaded_by))
+        above = sorted(_reachable([path], self.loaded_by))
         for loader in above:
             rpath = self.loader.rpath(loader, self.files[loader])
             if found := self.links[loader].get(name) or self.loader.look(name, rpath):
@@ -99,8 +110,8 @@ class System:
         # Python packages load each other's libraries first, as torchvision does torch's, and
         # the interpreter's RPATH is the lib folder above site-packages.
         within = f"{root}/" if root and self.subject.is_whole_system else "/"
-        held = (it for it in self.by_name.get(name, ()) if "/stubs/" not in it)
-        beside = next((it for it in held if it.startswith(within)), None)
+        candidates = (it for it in self.by_name.get(name, ()) if "/stubs/" not in it)
+        beside = next((it for it in candidates if it.startswith(within)), None)
         return beside or (self.loader.look(name, [f"{root}/../.."]) if root else None)
 
 
@@ -119,13 +130,15 @@ def _is_toolkit_helper(path: str, binary: Binary) -> bool:
 
 
 def _is_module_above(path: str, library: str) -> bool:
+    """Return whether `path` is the `_C` module of the Python package that holds `library`."""
     folder, name = posixpath.split(path)
     return (
         name.startswith("_C.") and library.startswith(f"{folder}/") and not names.is_optional(path)
     )
 
 
-def _reached(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+def _reachable(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    """Return the starting nodes, and all nodes that the edges lead to from them."""
     seen = set(starts)
     pending = list(seen)
     while pending:
@@ -136,13 +149,17 @@ def _reached(starts: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[s
 
 
 def python_root(path: str) -> str | None:
-    """The site-packages or wheel that holds the file."""
+    """Return the site-packages folder or the wheel that holds a file, or None."""
     found = _IN_PYTHON.match(path)
     return found[1] if found else None
 
 
 def group_by_package(files: Mapping[str, Binary]) -> dict[str, list[str]]:
-    """A Python package, a family of NVIDIA's libraries in one place, or else a single file."""
+    """Group paths under the package names that a person would use.
+
+    A package is a Python package, a family of NVIDIA's libraries in one place, or else a single
+    file. A name that occurs in several places is given with its place.
+    """
     grouped: dict[tuple[str, str], list[str]] = {}
     for path, binary in files.items():
         grouped.setdefault(_name_and_place(path, binary), []).append(path)

@@ -1,1 +1,1 @@
-"""Reads files and archives into a tree. Nothing is unpacked by its name, or run."""
+"""Reads images, folders and wheels into a tree. No file is run, or unpacked under its name."""

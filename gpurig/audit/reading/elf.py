@@ -1,4 +1,4 @@
-"""Reads what the loader and the driver would read of an ELF file."""
+"""Reads the parts of an ELF file that the dynamic loader and the GPU driver use."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from gpurig.audit.reading.gpu_code import Fatbins, plain_ptx
 from gpurig.image.tar_reader import Buffer
 
 MAGIC = b"\x7fELF"
-# The second holds code that is still to be linked. It counts only where the first is absent.
+# __nv_relfatbin holds code that is still to be linked. It is read only if .nv_fatbin is absent.
 _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata")
 _TVM_SYMBOLS = (b"__tvm_dev_mblob\0", b"__tvm_ffi__library_bin\0")
@@ -25,7 +25,11 @@ _MOST_DYNAMIC_ENTRIES = 1024
 
 
 def read_binary(data: Buffer, start: int, size: int) -> Binary | None:
-    """None for a cubin, which is no part of a host program. Damage is reported, never raised."""
+    """Read the ELF file that is the `size` bytes at `start` in `data`.
+
+    Return None for a cubin, which is not part of a host program. Damage is never raised: it is
+    recorded in the result.
+    """
     facts: dict[str, Any] = {}
     fatbins = Fatbins(data)
     try:
@@ -34,7 +38,7 @@ def read_binary(data: Buffer, start: int, size: int) -> Binary | None:
             return None
         facts["machine"] = f"{elf.header.e_machine}/{elf.structs.elfclass}"
         facts |= elf.loader_facts()
-        # PTX in the text of NVIDIA's own libraries is material for their compilers.
+        # Plain-text PTX in NVIDIA's libraries is input for their compilers, not kernels to launch.
         elf.read_gpu_code(fatbins, search_data=not cuda_family(facts.get("soname") or ""))
     except Malformed as error:
         facts["damage"] = str(error)
@@ -43,7 +47,7 @@ def read_binary(data: Buffer, start: int, size: int) -> Binary | None:
 
 @cache
 def _structs(little_endian: bool, bits: int) -> Any:
-    """Shared, since ELFFile spends longer making these than a small file takes to read."""
+    """Return pyelftools' parsers, cached because making them takes longer than reading a file."""
     structs = ELFStructs(little_endian, bits)
     structs.create_basic_structs()
     structs.create_advanced_structs()
@@ -51,7 +55,7 @@ def _structs(little_endian: bool, bits: int) -> Any:
 
 
 class _Elf:
-    """A window on a mapped file or archive. No offset in it can lead outside the window."""
+    """An ELF file within a buffer. Every offset is checked, so none can lead outside the file."""
 
     def __init__(self, data: Buffer, start: int, size: int) -> None:
         self._data, self._start, self._size = data, start, size
@@ -63,6 +67,7 @@ class _Elf:
         self._dynamic_strings = (start, start)
 
     def loader_facts(self) -> dict[str, Any]:
+        """Return the fields of `Binary` that come from the segments and the dynamic section."""
         header = self.header
         segments = list(
             self._table(self.structs.Elf_Phdr, header.e_phoff, header.e_phnum, "list of segments")
@@ -85,7 +90,7 @@ class _Elf:
             "needed": tuple(dict.fromkeys(strings["DT_NEEDED"])),
             "rpath": () if runpath else rpath,
             "runpath": runpath,
-            # On x86, a file that does not say is taken to need one.
+            # On x86-64, the loader gives an executable stack to a file with no PT_GNU_STACK.
             "wants_executable_stack": (
                 bool(stack.p_flags & P_FLAGS.PF_X) if stack else header.e_machine == "EM_X86_64"
             ),
@@ -93,6 +98,11 @@ class _Elf:
         }
 
     def read_gpu_code(self, fatbins: Fatbins, search_data: bool) -> None:
+        """Add the file's GPU code to `fatbins`.
+
+        If the file has no fatbin section, `search_data` has its data sections searched instead. A
+        file without a section table is searched whole.
+        """
         sections = self._sections()
         for name in _FATBIN_SECTIONS:
             if name in sections:
@@ -108,6 +118,7 @@ class _Elf:
                 fatbins.search(*span)
 
     def _dynamic(self, segment: Any, loaded: list[Any]) -> dict[str, list[str]]:
+        """Return the strings of the dynamic section by tag, and note where its string table is."""
         record = self.structs.Elf_Dyn
         count = min(segment.p_filesz // record.sizeof(), _MOST_DYNAMIC_ENTRIES)
         tags = []
@@ -121,11 +132,17 @@ class _Elf:
                 offset = address - it.p_vaddr + it.p_offset
                 self._dynamic_strings = self._span(offset, size, "list of names")
         return {
-            wanted: [self._string(self._dynamic_strings, at) for tag, at in tags if tag == wanted]
-            for wanted in ("DT_NEEDED", "DT_SONAME", "DT_RPATH", "DT_RUNPATH")
+            string_tag: [
+                self._string(self._dynamic_strings, at) for tag, at in tags if tag == string_tag
+            ]
+            for string_tag in ("DT_NEEDED", "DT_SONAME", "DT_RPATH", "DT_RUNPATH")
         }
 
     def _sections(self) -> dict[str, tuple[int, int]]:
+        """Return the start and end of each section that can hold GPU code.
+
+        The result is empty only if the file has no section table.
+        """
         header = self.header
         if not header.e_shoff or not 0 < header.e_shstrndx < header.e_shnum:
             return {}
@@ -163,6 +180,7 @@ class _Elf:
         return self._data[start:end].decode(errors="backslashreplace")
 
     def _span(self, offset: int, size: int, what: str) -> tuple[int, int]:
+        """Return the start and end in the buffer of a part of the file, which `what` names."""
         if offset + size > self._size:
             raise Malformed(f"it ends before its {what} does")
         return self._start + offset, self._start + offset + size

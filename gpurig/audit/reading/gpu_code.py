@@ -1,4 +1,7 @@
-"""Walks NVIDIA's fatbin containers. Their headers name each target, so little is decompressed."""
+"""Finds the GPU code in a binary: NVIDIA's fatbin containers, and PTX that is held as plain text.
+
+A fatbin's headers name each target, so very little has to be decompressed.
+"""
 
 import re
 import struct
@@ -12,7 +15,7 @@ from lz4.block import LZ4BlockError, decompress  # type: ignore[attr-defined]
 from gpurig.audit.model import Build, Code, Malformed
 from gpurig.image.tar_reader import Buffer
 
-# The magic number, version 1 and a header of 16 bytes.
+# A container starts with the magic number, version 1 and a header size of 16 bytes.
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 _CONTAINER = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ")
@@ -22,18 +25,18 @@ _LZ4, _ZSTD, _ONE_CHIP, _ONE_FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 _NOT_PADDING = re.compile(rb"[^\0]")
 _MOST_ENTRIES, _MOST_BUILDS = 1024, 4096
 _HIGHEST_SM = 999
-# A cubin with no kernel is a few headers.
+# A cubin with no kernel holds only a few headers, so a larger one is taken to have kernels.
 _LARGEST_EMPTY_CUBIN = 4096
 _LARGEST_UNPACKED = 16 << 20
 _RELEASE = re.compile(rb"Cuda compilation tools, release ([0-9]{1,2}\.[0-9])")
 
-_TARGET = b".target sm_"
-_VERSION = re.compile(rb"\.version ([0-9]{1,2})\.([0-9])\s+(?://[^\n]*\s+)?\Z")
-_NAME = re.compile(rb"\.target sm_([1-9][0-9]{1,2})([af]?)\b")
+_PTX_TARGET = b".target sm_"
+_PTX_VERSION = re.compile(rb"\.version ([0-9]{1,2})\.([0-9])\s+(?://[^\n]*\s+)?\Z")
+_PTX_TARGET_NAME = re.compile(rb"\.target sm_([1-9][0-9]{1,2})([af]?)\b")
 _KERNEL = re.compile(rb"\.entry\s")
 # TVM's nvptx target marks its kernels as functions.
 _KERNEL_OR_FUNCTION = re.compile(rb"\.(?:entry|func)\s")
-_HEADER_BYTES = 200
+_PTX_HEADER_BYTES = 200
 
 
 class _Cubin(NamedTuple):
@@ -44,7 +47,7 @@ class _Cubin(NamedTuple):
 
 
 class Fatbins:
-    """Sums up the containers of one file."""
+    """Counts the fatbin containers of one file, grouped by their targets."""
 
     def __init__(self, data: Buffer) -> None:
         self._data = data
@@ -57,21 +60,22 @@ class Fatbins:
 
     @property
     def cuda(self) -> str | None:
-        """The release that a cubin says compiled it."""
+        """The CUDA release that compiled the kernels, as one small cubin of the file records it."""
         cubin = self._unpacked(self._smallest) if self._smallest else b""
         if named := _RELEASE.search(cubin):
             return named[1].decode()
-        # Before that note existed, the ELF version was the release: 102 for 10.2.
+        # Older cubins have no such note, and give the release as their ELF version: 102 for 10.2.
         version = int.from_bytes(cubin[20:24], "little") if cubin.startswith(b"\x7fELF") else 0
         return f"{version // 10}.{version % 10}" if 70 <= version < 130 else None
 
     def add(self, code: tuple[Code, ...], has_kernels: bool = True) -> None:
+        """Count one fatbin that has these targets."""
         if len(self._counts) >= _MOST_BUILDS:
             raise Malformed(f"its fatbins have over {_MOST_BUILDS} different sets of targets")
         self._counts[code, has_kernels] += 1
 
     def read_section(self, start: int, end: int) -> None:
-        """Containers back to back, perhaps with zeros between them."""
+        """Read a section that holds only containers, perhaps with zeros between them."""
         while start < end:
             if self._data[start : start + len(MAGIC)] == MAGIC:
                 start = self._read_container(start, end)
@@ -82,7 +86,7 @@ class Fatbins:
                 start = content.start() if content else end
 
     def search(self, start: int, end: int) -> None:
-        """Containers among other data, where the magic number can also be a mere constant."""
+        """Find containers among other data, skipping any magic number that starts no valid one."""
         while (start := self._data.find(MAGIC, start, end)) >= 0:
             try:
                 start = self._read_container(start, end)
@@ -90,6 +94,7 @@ class Fatbins:
                 start += len(MAGIC)
 
     def _read_container(self, start: int, limit: int) -> int:
+        """Count the container at `start`, and return the offset of its end."""
         first = start + _CONTAINER.size
         end: int = first + (first <= limit and _CONTAINER.unpack_from(self._data, start)[0])
         if end > limit:
@@ -121,13 +126,14 @@ class Fatbins:
                 suffix = "f" if flags & _ONE_FAMILY else suffix
                 yield Code("ptx", sm, suffix, major * 10 + minor), None
             elif kind == _CUBIN:
-                # A family's machine code runs where plain code does, and cuobjdump lists it so.
+                # Machine code for a family runs wherever plain code does, so it gets no suffix.
+                # cuobjdump lists it the same way.
                 cubin = _Cubin(size, start + header, size, 0)
                 if flags & (_LZ4 | _ZSTD) and header >= _UNPACKED_SIZE.size:
                     [unpacked] = _UNPACKED_SIZE.unpack_from(self._data, start)
                     cubin = _Cubin(unpacked, start + header, min(packed, size), flags)
                 yield Code("sass", sm, suffix), cubin
-            # The other kinds, such as link-time IR, are nothing that a driver launches.
+            # Other kinds of entry, such as link-time IR, cannot be launched and are skipped.
             start += header + size
         raise Malformed(f"a fatbin has {_MOST_ENTRIES} entries or more")
 
@@ -138,7 +144,7 @@ class Fatbins:
         return b".shstrtab" in content and b".text." not in content
 
     def _unpacked(self, cubin: _Cubin) -> bytes:
-        """Nothing, if it is too large or cannot be decompressed."""
+        """Return a cubin's content, or no bytes if it is too large or cannot be decompressed."""
         if max(cubin.size, cubin.packed_size) > _LARGEST_UNPACKED:
             return b""
         packed = self._data[cubin.start : cubin.start + cubin.packed_size]
@@ -153,12 +159,16 @@ class Fatbins:
 
 
 def plain_ptx(data: Buffer, start: int, end: int, by_tvm: bool) -> Iterator[Code]:
-    """One for each module with a kernel. Compilers hold the same words, but no kernel."""
-    found = data.find(_TARGET, start, end)
+    """Yield the target of each PTX module in the range that has a kernel.
+
+    Libraries that TVM compiles hold their PTX as plain text. Compilers hold the same directives as
+    strings, but with no kernel after them.
+    """
+    found = data.find(_PTX_TARGET, start, end)
     while found >= 0:
-        following = data.find(_TARGET, found + 1, end)
-        version = _VERSION.search(data[max(start, found - _HEADER_BYTES) : found])
-        if version and (name := _NAME.match(data, found, end)):
+        following = data.find(_PTX_TARGET, found + 1, end)
+        version = _PTX_VERSION.search(data[max(start, found - _PTX_HEADER_BYTES) : found])
+        if version and (name := _PTX_TARGET_NAME.match(data, found, end)):
             last = end if following < 0 else following
             if (terminator := data.find(b"\0", found, last)) >= 0:
                 last = terminator

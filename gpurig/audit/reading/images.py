@@ -1,4 +1,7 @@
-"""Reads an image from an archive, from Docker, or from gpurig's own layers."""
+"""Reads an image from an archive, from Docker, or from the layers that gpurig has built.
+
+The listings of layers are cached by digest, because Docker is slow to give out an image's files.
+"""
 
 import hashlib
 import io
@@ -27,6 +30,7 @@ FORMAT = 1
 
 
 def read_archive(path: Path) -> Subject:
+    """Read a Docker archive or an OCI layout. Its digests are unchecked, so nothing is cached."""
     with _damage_reported(str(path)), open_image_archive(path, read_archived_layer) as archive:
         config, layers = archive.image()
         return _subject(config.get("config"), layers)
@@ -38,35 +42,41 @@ def read_archived_layer(content: Window | io.BufferedReader) -> list[Member]:
 
 
 def read_built(image: Image) -> Subject:
+    """Read an image that gpurig has just built, and cache the listing of each layer."""
     return _subject(json.loads(image.config).get("config"), map(_listing, image.layers))
 
 
 def read_from_engine(engine: Engine, tag: str, progress: Progress) -> Subject:
+    """Read an image that Docker has, from the cache if possible."""
     if subject := read_from_cache(engine, tag):
         return subject
     progress.say(f"Reading {tag} from Docker")
     with engine_errors(f"reading {tag}"), _damage_reported(tag):
-        known = engine.client.api.inspect_image(tag)
-        # The container never starts. Unlike `docker save`, this makes no copy first.
-        with engine.container(known["Id"], ["none"], network_mode="none") as container:
+        inspected = engine.client.api.inspect_image(tag)
+        # The container never starts. Unlike `docker save`, an export makes no copy on disk first.
+        with engine.container(inspected["Id"], ["none"], network_mode="none") as container:
             members = read_layer(io.BufferedReader(_Chunks(container.export())))
-        store_listing(" ".join(_digests(known)), members)
-        return _subject(known.get("Config"), [members])
+        store_listing(" ".join(_digests(inspected)), members)
+        return _subject(inspected.get("Config"), [members])
 
 
 def read_from_cache(engine: Engine, tag: str) -> Subject | None:
-    """Quick, but only for an image that was built or audited here before."""
+    """Read an image of Docker's from cached listings, or return None if any is missing.
+
+    The cache has them for an image that was built or audited on this machine. An export is cached
+    under all of the image's digests at once, and a built layer under its one digest.
+    """
     engine.require(tag)
     with engine_errors(f"reading {tag}"):
-        known = engine.client.api.inspect_image(tag)
-    for keys in ([" ".join(_digests(known))], _digests(known)):
+        inspected = engine.client.api.inspect_image(tag)
+    for keys in ([" ".join(_digests(inspected))], _digests(inspected)):
         with suppress(_CacheMiss):
-            return _subject(known.get("Config"), map(_cached_listing, keys))
+            return _subject(inspected.get("Config"), map(_cached_listing, keys))
     return None
 
 
-def _digests(known: Any) -> list[str]:
-    return list(known["RootFS"].get("Layers") or ())
+def _digests(inspected: Any) -> list[str]:
+    return list(inspected["RootFS"].get("Layers") or ())
 
 
 class _CacheMiss(Exception):
@@ -80,11 +90,15 @@ def _cached_listing(digest: str) -> list[Member]:
 
 
 def _listing(layer: Layer) -> list[Member]:
+    """Return the members of a built layer, from the cache if possible."""
     if (members := load_listing(layer.digest)) is not None:
         return members
     with layer.open() as file:
         if isinstance(file, io.BytesIO):
             members = read_layer(Window(file.getvalue(), 0, layer.size))
+        elif isinstance(file, io.BufferedReader) and not isinstance(file.raw, io.FileIO):
+            # A layer of a base image is a part of its archive, and has no file to map.
+            members = read_layer(file)
         else:
             with mapped(file) as data:
                 members = read_layer(Window(data, 0, layer.size))
@@ -93,6 +107,7 @@ def _listing(layer: Layer) -> list[Member]:
 
 
 def _subject(settings: Any, layers: Iterable[list[Member]]) -> Subject:
+    """Stack the layers into a subject. `settings` is the `config` object of the image."""
     tree, settings = Tree(), settings or {}
     for members in layers:
         tree.add_layer(members)
@@ -111,14 +126,16 @@ def _damage_reported(name: str) -> Iterator[None]:
     try:
         yield
     except (*DAMAGE, LookupError, TypeError, AttributeError) as error:
-        shaped_wrong = isinstance(error, LookupError | TypeError | AttributeError)
-        reason = "its manifest or configuration has the wrong shape" if shaped_wrong else error
+        has_wrong_shape = isinstance(error, LookupError | TypeError | AttributeError)
+        reason = "its manifest or configuration has the wrong shape" if has_wrong_shape else error
         problem = f"{name} cannot be read as an archive of one image: {reason}."
         remedy = "Make it again with `docker save`. For a folder, wheel or library, use --path."
         raise BadInput.of("bad-archive", problem, remedy) from None
 
 
 class _Chunks(io.RawIOBase):
+    """A readable stream over an iterator of chunks of bytes."""
+
     def __init__(self, chunks: Any) -> None:
         self._chunks, self._rest = cast(Iterator[bytes], chunks), memoryview(b"")
 
@@ -133,6 +150,7 @@ class _Chunks(io.RawIOBase):
 
 
 def load_listing(digest: str) -> list[Member] | None:
+    """Return the cached members for a digest, or None if the cache has no usable listing."""
     try:
         return _listing_adapter().validate_json(_cache_path(digest).read_bytes())
     except (OSError, ValueError):
@@ -140,7 +158,10 @@ def load_listing(digest: str) -> list[Member] | None:
 
 
 def store_listing(digest: str, members: list[Member]) -> None:
-    """Only for a digest that Docker or gpurig worked out: an archive can claim any."""
+    """Cache the members for a digest.
+
+    The digest must be one that Docker or gpurig computed, since an archive can claim any digest.
+    """
     with suppress(OSError), atomic_write(_cache_path(digest)) as file:
         file.write(_listing_adapter().dump_json(members))
 
@@ -157,7 +178,7 @@ def _cache_path(digest: str) -> Path:
 
 @cache
 def _reader_digest() -> bytes:
-    """The code that makes listings, so that a change to it can never meet a stale one."""
+    """Return a digest of the code that makes listings, so that changing it invalidates them."""
     folder = Path(__file__).parent
     sources = [folder.parent / "model.py", folder.parent / "names.py", *sorted(folder.glob("*.py"))]
     sources.append(Path(tar_reader.__file__))

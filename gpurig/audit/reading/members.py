@@ -1,4 +1,7 @@
-"""Turns one file's content into a member, whether it lies on disk or passes in a stream."""
+"""Turns the entries of a layer, and single files, into members of the audit's tree.
+
+Only ELF files and the dynamic loader's settings files are read beyond their first bytes.
+"""
 
 import io
 import mmap
@@ -25,18 +28,20 @@ _DEBUG_SYMBOLS = re.compile(r"(?:^|/)usr/lib/debug/|\.debug$")
 
 
 def from_buffer(path: str, data: Buffer, start: int, size: int) -> Member:
+    """Return the member for a file whose content is the `size` bytes at `start` in `data`."""
     if _SETTINGS.search(path):
         return _settings(path, data[start : start + min(size, _LARGEST_SETTINGS)])
     if not _is_binary(path, data[start : start + min(size, len(elf.MAGIC))]):
         return Member(path, "file")
     binary = elf.read_binary(data, start, size)
     if isinstance(data, mmap.mmap):
-        # Or every page that was read would count as this process's memory until the end.
+        # Release the pages that were read, or they would count as this process's memory.
         data.madvise(mmap.MADV_DONTNEED)
     return Member(path, "file", binary=binary)
 
 
 def from_stream(path: str, stream: IO[bytes], size: int) -> Member:
+    """Return the member for a file whose content can be read only once, from start to end."""
     if _SETTINGS.search(path):
         return _settings(path, stream.read(_LARGEST_SETTINGS))
     head = stream.read(len(elf.MAGIC))
@@ -45,7 +50,7 @@ def from_stream(path: str, stream: IO[bytes], size: int) -> Member:
     if size > LARGEST_BINARY:
         damage = f"it claims {size:,} bytes, and the limit is {LARGEST_BINARY:,}"
         return Member(path, "file", binary=Binary(size, damage=damage))
-    # An ELF file's index is at its end, and a stream cannot go back.
+    # An ELF file's section table is at its end and a stream cannot go back, so copy it to disk.
     with tempfile.TemporaryFile(dir=cache_folder("tmp")) as copy:
         copy.write(head)
         shutil.copyfileobj(stream, copy, 1 << 20)
@@ -62,6 +67,7 @@ def _settings(path: str, content: bytes) -> Member:
 
 
 def read_layer(source: Window | io.BufferedReader) -> list[Member]:
+    """Return a member for each entry of a layer's tar, which may be compressed."""
     return [_member(entry, content) for entry, content in walk_tar(source)]
 
 

@@ -259,6 +259,6 @@ def test_bad_input(tmp_path):
         "There is no archive": lambda: read_image("absent.tar.gz", Progress()),
         "do not know the card 'k81'": lambda: chosen_cards(["k81"]),
     }
-    for said, attempt in refusals.items():
-        with pytest.raises(BadInput, match=said):
+    for message, attempt in refusals.items():
+        with pytest.raises(BadInput, match=message):
             attempt()

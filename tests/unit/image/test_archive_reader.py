@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gpurig.audit.reading.images import read_archive
+from gpurig.audit.reading.images import read_archive, read_built
 from gpurig.findings import BadInput
 from gpurig.image.archive import open_archive, write_archive
 from gpurig.image.base_image import stored_layer
@@ -66,3 +66,9 @@ def test_stored_layer_has_independent_readers_that_stop_at_its_end(tmp_path):
     with layer.open() as first, layer.open() as second:
         assert (first.read(5), second.read(), first.read()) == (CONTENT[:5], CONTENT, CONTENT[5:])
     assert layer == LAYER
+
+
+def test_audit_reads_a_built_image_with_a_stored_layer(tmp_path, empty_cache):
+    write_archive(IMAGE, "a:b", tmp_path / "a.tar")
+    layer = stored_layer(tmp_path / "a.tar", "os", LAYER.digest.removeprefix("sha256:"))
+    assert read_built(make_image([layer], {})).tree.text("/etc/ld.so.conf") == "/opt/lib"

@@ -38,5 +38,5 @@ def test_printed_command_is_right(name):
 def test_edited_block_is_named(tmp_path):
     edited = DOCKERFILE.read_text().replace("compute,utility", "all").replace("\n", "\r\n")
     (tmp_path / "Dockerfile").write_text(edited)
-    said = remedy(tmp_path / "Dockerfile", "cuda10.2", DEFAULTS)
-    assert said.endswith("NVIDIA_DRIVER_CAPABILITIES=compute,utility")
+    text = remedy(tmp_path / "Dockerfile", "cuda10.2", DEFAULTS)
+    assert text.endswith("NVIDIA_DRIVER_CAPABILITIES=compute,utility")

@@ -116,8 +116,8 @@ def test_projects_own_parts(monkeypatch):
         pin(Source, "fork", "3", build=needs, **repository),
     ]
     pypi = default_lock().pypi.model_copy(update={"sources": tuple(sources)})
-    own = {"pypi": pypi, "files": pin(Archive, "project", "4", origin="files")}
-    found = {it["name"]: it for it in bill(default_lock().model_copy(update=own))}
+    parts = {"pypi": pypi, "files": pin(Archive, "project", "4", origin="files")}
+    found = {it["name"]: it for it in bill(default_lock().model_copy(update=parts))}
     assert (found["old"]["licenses"], found["tool"]["scope"]) == (ids("MIT"), "excluded")
     assert found["old"]["purl"] == "pkg:pypi/old@1?file_name=old.tar"
     assert found["project"]["purl"] == f"pkg:generic/project@1?checksum=sha256:{'4' * 64}"
