@@ -3,7 +3,7 @@
   hosts: all
   # A host may lack Python, and preflight finds what the roles need.
   gather_facts: false
-  # So that a slow host holds up no other.
+  # Each host runs at its own pace, so that a slow one does not delay the others.
   strategy: free
   vars:
     # Discovery would find the environment's own Python on the PATH.

@@ -9,6 +9,8 @@ from ansible.plugins.callback import CallbackBase
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]
+    """Active only when GPURIG_EVENTS names the file to write to."""
+
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "notification"
     CALLBACK_NAME = "gpurig_events"
@@ -19,7 +21,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._path = os.environ.get("GPURIG_EVENTS")
         self.disabled = not self._path
         if self._path:
-            # No variable sets this. At the default, Ansible keeps a core busy while it only waits.
+            # At the default interval Ansible keeps a core busy, and no variable can change it.
             constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
 
     def v2_runner_on_ok(self, result: Any) -> None:
@@ -37,18 +39,18 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             self._write(event="finished", host=host, **stats.summarize(host))
 
     def _result(self, event: str, result: Any) -> None:
-        said = result.result
-        parts = [said, *(it for it in said.get("results", ()) if isinstance(it, dict))]
+        returned = result.result
+        parts = [returned, *(it for it in returned.get("results", ()) if isinstance(it, dict))]
         keys = ("msg", "stderr", "module_stderr", "module_stdout")
         self._write(
             event=event,
             host=result.host.get_name(),
             task=result.task.name,
             text="\n".join(str(part[key]) for part in parts for key in keys if part.get(key)),
-            output=str(said.get("stdout", ""))[-2000:],
-            findings=said.get("findings", []),
-            connection=said.get("gpurig_connection"),
-            prefix=said.get("found", {}).get("prefix"),
+            output=str(returned.get("stdout", ""))[-2000:],
+            findings=returned.get("findings", []),
+            connection=returned.get("gpurig_connection"),
+            prefix=returned.get("found", {}).get("prefix"),
         )
 
     def _write(self, **event: Any) -> None:

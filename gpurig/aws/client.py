@@ -1,4 +1,4 @@
-"""One region of an AWS account, reached as boto3's own settings say."""
+"""Connects to AWS, retries calls, and turns boto3's errors into findings."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client
 
 NO_CAPACITY = "InsufficientInstanceCapacity"
-# boto3's own three do not outlast a spell of throttling.
+# boto3's default of three attempts is too few to outlast throttling.
 _ATTEMPTS = 6
 _REGION_FOR_LISTING = "us-east-1"
 
@@ -37,6 +37,7 @@ _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException")
 _RENEW = "Renew them, as with `aws sso login`, and check this machine's clock."
 _CONFIGURE = "Run `aws configure` or `aws sso login`, or give --profile."
 
+# How long a new resource may take to appear in EC2's replies.
 VISIBLE_SECONDS = 120
 _LONGEST_PAUSE_SECONDS = 10
 
@@ -45,6 +46,8 @@ _Reply = TypeVar("_Reply")
 
 @dataclass(frozen=True)
 class Account:
+    """A connection to one region of an AWS account."""
+
     ec2: "EC2Client"
     region: str
     # The caller's ARN, which tells their launches from a colleague's.
@@ -52,12 +55,13 @@ class Account:
     profile: str | None = None
 
     def command(self, task: str, name: str) -> str:
-        """What to type to reach that launch again."""
+        """Returns the gpurig command line that runs `task` on the launch of this name."""
         profile = ["--profile", self.profile] if self.profile else []
         return shlex.join(["gpurig", task, "--name", name, "--region", self.region, *profile])
 
 
 def connect(region: str | None, profile: str | None) -> Account:
+    """Connects with boto3's usual settings, which also supply a missing region or profile."""
     settings = botocore.session.Session()
     session = boto3.Session(botocore_session=settings, region_name=region, profile_name=profile)
     try:
@@ -68,7 +72,7 @@ def connect(region: str | None, profile: str | None) -> Account:
         remedy = "Check --region, the AWS_ variables and ~/.aws/config."
         raise BadInput.of("aws-settings", redact(str(error)), remedy) from None
     ec2.meta.events.register_first("needs-retry.ec2.RunInstances", _leave_full_zone)
-    # A role's session gets a new name each time, unless the profile sets one.
+    # boto3 names each session of a role anew, so that part of the ARN does not identify the caller.
     owner = re.sub(r"/botocore-session-[0-9]+$", "", sts.get_caller_identity()["Arn"])
     return Account(ec2, ec2.meta.region_name, owner, profile)
 
@@ -81,7 +85,10 @@ def enabled_regions(profile: str | None) -> list[str]:
 
 
 def _leave_full_zone(response: Any, **_: Any) -> Any:
-    """It comes as HTTP 500, which boto3 would retry, when the next zone is the better bet."""
+    """Stops boto3 from retrying a launch in a full zone, so that the next zone is tried.
+
+    EC2 reports a lack of capacity as HTTP 500, which boto3 takes for a passing fault.
+    """
     full = response and response[1].get("Error", {}).get("Code") == NO_CAPACITY
     return False if full else None
 
@@ -91,13 +98,14 @@ def code_of(error: boto.ClientError) -> str:
 
 
 def message_of(error: boto.ClientError) -> str:
-    # What follows is a page of base64, which only an administrator can decode.
-    said = error.response.get("Error", {}).get("Message") or "no reason given"
-    return said.partition("Encoded authorization failure message")[0].strip()
+    # The encoded message is a page of base64, which only an administrator can decode.
+    detail = error.response.get("Error", {}).get("Message") or "no reason given"
+    return detail.partition("Encoded authorization failure message")[0].strip()
 
 
 @contextmanager
 def ignoring(*codes: str) -> Iterator[None]:
+    """Suppresses AWS errors that have one of these codes."""
     try:
         yield
     except boto.ClientError as error:
@@ -107,55 +115,63 @@ def ignoring(*codes: str) -> Iterator[None]:
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
+    """Raises any error of boto3's as a GpurigError with a finding."""
     try:
         yield
     except boto.ClientError as error:
-        raise _refusal(error) from None
+        raise _from_client_error(error) from None
     except boto.BotoCoreError as error:
-        raise _failure(error) from None
+        raise _from_core_error(error) from None
 
 
-def _refusal(error: boto.ClientError) -> GpurigError:
+def _from_client_error(error: boto.ClientError) -> GpurigError:
     code = code_of(error)
-    said = f"{code} from {error.operation_name}: {message_of(error)}"
+    detail = f"{code} from {error.operation_name}: {message_of(error)}"
     if code in _EXPIRED:
-        return ToolFailed.of("aws-credentials", f"The AWS credentials have expired. {said}", _RENEW)
+        return ToolFailed.of(
+            "aws-credentials", f"The AWS credentials have expired. {detail}", _RENEW
+        )
     if code in _REJECTED:
         remedy = f"{_CONFIGURE} A region that the account has not enabled gives this too."
-        return ToolFailed.of("aws-credentials", f"AWS rejects the credentials. {said}", remedy)
+        return ToolFailed.of("aws-credentials", f"AWS rejects the credentials. {detail}", remedy)
     if code in _DENIED:
         remedy = f"Have {error.operation_name} allowed. docs/aws.md gives the whole policy."
-        return ToolFailed.of("aws-denied", f"These credentials lack a permission. {said}", remedy)
+        return ToolFailed.of("aws-denied", f"These credentials lack a permission. {detail}", remedy)
     if code in _THROTTLED:
         remedy = "Try again in a few minutes, or raise AWS_MAX_ATTEMPTS."
-        return ToolFailed.of("aws-throttled", f"AWS throttled every attempt. {said}", remedy)
-    return ToolFailed.of("aws-failed", said, "Mend that, and run the command again.")
+        return ToolFailed.of("aws-throttled", f"AWS throttled every attempt. {detail}", remedy)
+    return ToolFailed.of("aws-failed", detail, "Mend that, and run the command again.")
 
 
-def _failure(error: boto.BotoCoreError) -> GpurigError:
-    said = redact(str(error)).rstrip(".") + "."
+def _from_core_error(error: boto.BotoCoreError) -> GpurigError:
+    detail = redact(str(error)).rstrip(".") + "."
     match error:
         case boto.NoRegionError():
             remedy = "Give --region, as in us-east-1, or set AWS_DEFAULT_REGION."
             return BadInput.of("aws-settings", "No AWS region is set.", remedy)
         case boto.ProfileNotFound() | boto.ConfigParseError() | boto.InvalidRegionError():
-            return BadInput.of("aws-settings", said, "Check --profile, --region and ~/.aws/config.")
+            return BadInput.of(
+                "aws-settings", detail, "Check --profile, --region and ~/.aws/config."
+            )
         case boto.SSOError() | boto.TokenRetrievalError():
-            return ToolFailed.of("aws-credentials", said, _RENEW)
+            return ToolFailed.of("aws-credentials", detail, _RENEW)
         case (
             boto.NoCredentialsError()
             | boto.PartialCredentialsError()
             | boto.CredentialRetrievalError()
         ):
-            return ToolFailed.of("aws-credentials", said, _CONFIGURE)
+            return ToolFailed.of("aws-credentials", detail, _CONFIGURE)
         case boto.ConnectionError() | boto.HTTPClientError():
             remedy = "Check the network, the region's name and AWS_ENDPOINT_URL."
-            return ToolFailed.of("aws-unreachable", said, remedy)
-    return ToolFailed.of("aws-failed", said, "Mend that, and run the command again.")
+            return ToolFailed.of("aws-unreachable", detail, remedy)
+    return ToolFailed.of("aws-failed", detail, "Mend that, and run the command again.")
 
 
 def attempts(seconds: float) -> Iterator[None]:
-    """Yields at once, and then after each pause until the time is up."""
+    """Yields at once, and then after each of a series of growing pauses until the time is up.
+
+    EC2 is eventually consistent, and this is how AWS advises waiting for a change to show.
+    """
     deadline, pause = monotonic() + seconds, 1
     yield
     while monotonic() < deadline:
@@ -165,7 +181,7 @@ def attempts(seconds: float) -> Iterator[None]:
 
 
 def retry_on(call: Callable[[], _Reply], *passing: str) -> _Reply:
-    """Calls again while it fails with one of these codes."""
+    """Returns the call's reply, retrying for VISIBLE_SECONDS while it fails with these codes."""
     for _ in attempts(VISIBLE_SECONDS):
         try:
             return call()

@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 DEFAULT_SYSTEM = "debian-12"
 _DEBIAN, _CANONICAL = "136693071363", "099720109477"
-# The system, the kernel's headers, the driver and apt's downloads.
+# Room for the system, the kernel's headers, the driver and apt's downloads.
 _SYSTEM_GIB = 12
 _SPARE_GIB = 20
 
 
 @dataclass(frozen=True)
 class System:
+    """An operating system: its publisher's AWS account, its AMIs' names and its login user."""
+
     publisher: str
     pattern: str
     user: str
@@ -48,6 +50,7 @@ class Ami:
 
 
 def named_system(typed: str) -> str:
+    """Returns the key of SYSTEMS that a value of --system means."""
     name = "-".join(typed.lower().split())
     name = {"debian": DEFAULT_SYSTEM, "ubuntu": "ubuntu-24.04"}.get(name, name)
     if name not in SYSTEMS:
@@ -57,7 +60,7 @@ def named_system(typed: str) -> str:
 
 
 def newest_ami(account: Account, system: str) -> Ami:
-    """Anyone can publish an image of that name, so the publisher's account is part of the query."""
+    """Returns the system's newest AMI from its publisher, since anyone can use the same name."""
     pages = account.ec2.get_paginator("describe_images").paginate(
         Owners=[SYSTEMS[system].publisher],
         Filters=[
@@ -73,7 +76,10 @@ def newest_ami(account: Account, system: str) -> Ami:
 
 
 def pinned_ami(account: Account, ami_id: str, system: str | None) -> Ami:
-    """Without a `system`, the AMI's name tells it, or else it is taken to be the default."""
+    """Returns the AMI with this ID, if it is one that gpurig can boot.
+
+    Without `system`, the system is read from the AMI's name, or else assumed to be the default.
+    """
     images = []
     with ignoring("InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidAMIID.Malformed"):
         images = account.ec2.describe_images(ImageIds=[ami_id])["Images"]
@@ -100,7 +106,11 @@ def _ami(image: "ImageTypeDef", system: str) -> Ami:
 
 
 def disk_gib(ami: Ami, unpacked_bytes: int, packed_bytes: int, chosen: int | None) -> int:
-    """The default has room for data, and for the second environment of a changed spec."""
+    """Returns the root disk's size: `chosen` if that is large enough, or else a default.
+
+    The default leaves room for data, and for a second copy of the layers while a changed spec is
+    installed.
+    """
     layers = math.ceil((unpacked_bytes + packed_bytes) / 2**30)
     least = max(ami.root_gib, _SYSTEM_GIB) + layers
     if chosen is not None and chosen < least:

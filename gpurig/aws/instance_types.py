@@ -1,4 +1,4 @@
-"""The GPU instance types, and which of them to take. Does no I/O beyond reading the table."""
+"""The table of EC2's GPU instance types, and the rules for choosing among them."""
 
 import tomllib
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ class InstanceType:
 
 @cache
 def instance_types() -> dict[str, InstanceType]:
+    """Returns every known type by name, in order of preference."""
     families = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     return {
         name: InstanceType(name, canonical_card(name) or name, *counts)
@@ -34,6 +35,7 @@ def instance_types() -> dict[str, InstanceType]:
 
 
 def named_type(typed: str) -> InstanceType:
+    """Returns the type that a value of --type means, or raises BadInput with a suggestion."""
     known, name = instance_types(), typed.strip().lower()[:60]
     if name in known:
         return known[name]
@@ -48,7 +50,7 @@ def named_type(typed: str) -> InstanceType:
 
 
 def suitable_types(types: Sequence[InstanceType], gpus: Sequence[str]) -> list[InstanceType]:
-    """Those with one of these cards, and then those whose card runs the same code."""
+    """Returns the types with one of these cards, then those of the same compute capability."""
     capabilities = {capability(name) for name in gpus if card(name)}
     same_card = [it for it in types if not gpus or it.card in gpus]
     return list(
@@ -59,7 +61,7 @@ def suitable_types(types: Sequence[InstanceType], gpus: Sequence[str]) -> list[I
 def nearest_first(
     wanted: InstanceType, types: Sequence[InstanceType], gpus: Sequence[str]
 ) -> list[InstanceType]:
-    """A card that the spec names counts most, and then the size."""
+    """Sorts types as substitutes for `wanted`: first by having one of `gpus`, then by size."""
 
     def distance(other: InstanceType) -> tuple[int, ...]:
         return (

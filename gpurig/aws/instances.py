@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from mypy_boto3_ec2.type_defs import RunInstancesRequestTypeDef
 
 NOT_VISIBLE = "InvalidInstanceID.NotFound"
-# Bare metal takes this long to start or to end.
+# How long to wait for a change of state. Bare-metal instances can take this long.
 CHANGE_SECONDS = 1200
 _PARTS_NOT_VISIBLE = (
     "InvalidGroup.NotFound",
@@ -45,7 +45,7 @@ _ZONE_IS_FULL = (
     "SpotMaxPriceTooLow",
 )
 _OVER_QUOTA = ("VcpuLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded")
-# By the type's first letter, and whether it is Spot.
+# Each quota's name and code, by the type's first letter and whether the instance is Spot.
 _QUOTAS = {
     ("p", False): ("Running On-Demand P instances", "L-417A185B"),
     ("g", False): ("Running On-Demand G and VT instances", "L-DB2E81BA"),
@@ -56,6 +56,8 @@ _QUOTAS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
+    """The settings of the instance to launch."""
+
     type: InstanceType
     ami: Ami
     user: str
@@ -71,11 +73,12 @@ class Order:
 def run_instance(
     account: Account, launch: Launch, order: Order, attempt: Attempt, progress: Progress
 ) -> Instance:
-    """In the first zone that has room."""
+    """Launches the instance in the first zone that has capacity, without waiting for it."""
     if attempt.subnet and attempt.subnet not in (it.id for it in order.subnets):
         raise _other_settings()
-    refusals = []
-    # Where an earlier request may have got through comes first: repeating it launches nothing.
+    zone_errors = []
+    # A subnet with an unanswered request comes first, since repeating that request returns the
+    # instance that it may have launched instead of launching another.
     for subnet in sorted(order.subnets, key=lambda it: it.id != attempt.subnet):
         attempt.note(subnet.id)
         run = partial(account.ec2.run_instances, **_request(launch, order, subnet))
@@ -85,24 +88,25 @@ def run_instance(
             if _launched_nothing(error):
                 attempt.settle()
             if code_of(error) not in _ZONE_IS_FULL:
-                raise _explained(error, account, order.type, order.spot) from None
+                raise _with_remedy(error, account, order.type, order.spot) from None
             progress.say(f"  {subnet.zone} has no room for it")
-            refusals.append(f"{subnet.zone}: {code_of(error)}: {message_of(error)}")
-    raise _no_capacity(order.type, refusals)
+            zone_errors.append(f"{subnet.zone}: {code_of(error)}: {message_of(error)}")
+    raise _no_capacity(order.type, zone_errors)
 
 
 def start_instance(account: Account, instance: Instance, kind: InstanceType) -> None:
+    """Starts a stopped instance, after waiting for it to finish stopping."""
     wait_for(account, instance.id, "stopped", ENDING)
     try:
         account.ec2.start_instances(InstanceIds=[instance.id])
     except ClientError as error:
         if code_of(error) == NO_CAPACITY:
             raise _no_capacity(kind, [f"{instance.zone}: {message_of(error)}"]) from None
-        raise _explained(error, account, kind, instance.spot) from None
+        raise _with_remedy(error, account, kind, instance.spot) from None
 
 
 def describe(account: Account, instance_id: str) -> Instance | None:
-    """None while a new one is not visible, and once an old one is forgotten."""
+    """Returns the instance, or None if EC2 does not show it yet or has forgotten it."""
     with ignoring(NOT_VISIBLE):
         for group in account.ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]:
             return instance_from(group["Instances"][0])
@@ -110,6 +114,7 @@ def describe(account: Account, instance_id: str) -> Instance | None:
 
 
 def wait_for(account: Account, instance_id: str, state: str, hopeless: Sequence[str]) -> Instance:
+    """Returns the instance once it is in `state`. Fails at once on a state in `hopeless`."""
     seen = None
     for _ in attempts(CHANGE_SECONDS):
         seen = describe(account, instance_id)
@@ -124,6 +129,7 @@ def wait_for(account: Account, instance_id: str, state: str, hopeless: Sequence[
 
 
 def record_hours(account: Account, instance: Instance, hours: float) -> Instance:
+    """Writes the time limit into the instance's tags, and returns the updated instance."""
     tag, value = inventory.HOURS, _hours_tag(hours)
     account.ec2.create_tags(Resources=[instance.id], Tags=[{"Key": tag, "Value": value}])
     return replace(instance, tags={**instance.tags, tag: value})
@@ -134,7 +140,7 @@ def _hours_tag(hours: float) -> str:
 
 
 def _request(launch: Launch, order: Order, subnet: Subnet) -> "RunInstancesRequestTypeDef":
-    """Holds no time and no chance, since a repeat must match it exactly."""
+    """Builds the RunInstances request from its arguments alone, so that a repeat is identical."""
     kinds: list[ResourceTypeType] = ["instance", "volume", "network-interface"]
     facts = {
         inventory.HOURS: _hours_tag(order.hours),
@@ -186,7 +192,11 @@ def _request(launch: Launch, order: Order, subnet: Subnet) -> "RunInstancesReque
 
 
 def _launched_nothing(error: ClientError) -> bool:
-    """Another server error leaves it open, and so does a refused retry of a lost request."""
+    """Returns whether this error proves that no instance was launched.
+
+    A server error does not prove it. Nor does the refusal of a retry, since the first request may
+    have succeeded.
+    """
     code, reply = code_of(error), error.response.get("ResponseMetadata", {})
     if code in _ZONE_IS_FULL + _OVER_QUOTA:
         return True
@@ -194,7 +204,8 @@ def _launched_nothing(error: ClientError) -> bool:
     return refused_at_once and code != "IdempotentParameterMismatch"
 
 
-def _explained(error: ClientError, account: Account, kind: InstanceType, spot: bool) -> Exception:
+def _with_remedy(error: ClientError, account: Account, kind: InstanceType, spot: bool) -> Exception:
+    """Returns an error with a remedy for a quota or a mismatched repeat, or else the same one."""
     if code_of(error) == "IdempotentParameterMismatch":
         return _other_settings()
     if code_of(error) not in _OVER_QUOTA:
@@ -215,6 +226,6 @@ def _other_settings() -> ToolFailed:
     return ToolFailed.of("aws-instance-failed", problem, "Run the command again.")
 
 
-def _no_capacity(kind: InstanceType, refusals: Sequence[str]) -> ToolFailed:
-    problem = "\n".join([f"AWS has no {kind.name} free.", *refusals])
+def _no_capacity(kind: InstanceType, zone_errors: Sequence[str]) -> ToolFailed:
+    problem = "\n".join([f"AWS has no {kind.name} free.", *zone_errors])
     return ToolFailed.of("aws-capacity", problem, "Try later, or another --region or --type.")

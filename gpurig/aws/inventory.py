@@ -1,4 +1,4 @@
-"""The tags that mark what gpurig made, and finding it again by them."""
+"""Tags the AWS resources that gpurig makes, and finds them again by those tags."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,7 +33,7 @@ class Instance:
     id: str
     type: str
     state: str
-    why: str
+    why: str  # EC2's reason for the last change of state.
     zone: str
     subnet: str | None
     groups: tuple[str, ...]
@@ -42,12 +42,12 @@ class Instance:
     ami: str
     spot: bool
     made: datetime
-    started: datetime  # Moves with each start, but not with a reboot.
+    started: datetime  # The time of the last start. A reboot does not change it.
     tags: Mapping[str, str]
 
     @property
     def hours(self) -> float | None:
-        """None if someone spoilt the tag."""
+        """The time limit, where 0 means none, or None if its tag is missing or invalid."""
         try:
             return read_hours(self.tags.get(HOURS))
         except BadInput:
@@ -62,7 +62,7 @@ class Instance:
 
 @dataclass
 class Launch:
-    """All that one `aws-up` made."""
+    """The AWS resources that one `aws-up` made."""
 
     id: str
     name: str
@@ -73,7 +73,7 @@ class Launch:
 
     @property
     def alias(self) -> str:
-        """What ssh and AWS's console call it."""
+        """The launch's host name in ssh's config, and its Name tag in AWS's console."""
         return f"gpurig-{self.name}"
 
     @property
@@ -83,11 +83,13 @@ class Launch:
 
     @property
     def parts(self) -> list[str]:
+        """The IDs of its instances and security groups, and the names of its key pairs."""
         return [*(it.id for it in self.instances), *self.groups, *self.key_pairs]
 
     def tagging(
         self, *kinds: "ResourceTypeType", more: Mapping[str, str] | None = None
     ) -> list["TagSpecificationTypeDef"]:
+        """Returns the TagSpecifications that mark new resources of these kinds as the launch's."""
         tags = {"Name": self.alias, "gpurig:format": FORMAT}
         tags |= {LAUNCH: self.id, NAME: self.name, OWNER: self.owner, **(more or {})}
         listed: list[TagTypeDef] = [{"Key": key, "Value": value} for key, value in tags.items()]
@@ -95,10 +97,11 @@ class Launch:
 
 
 def launches(account: Account, only: str | None = None) -> list[Launch]:
-    """Everyone's, or only the one with that ID.
+    """Returns every user's launches in the region, or just the one whose ID is `only`.
 
-    Copies, such as "Launch more like this" makes, inherit the tags. So an instance must also have
-    the launch's client token, and a group or key pair its label.
+    Tags alone are not proof, because copies such as "Launch more like this" makes inherit them. So
+    an instance must also have the launch's client token, and a group or key pair must have its
+    label.
     """
     ec2, found = account.ec2, dict[str, Launch]()
 
@@ -123,15 +126,17 @@ def launches(account: Account, only: str | None = None) -> list[Launch]:
 
 
 def stray_disks(account: Account) -> list[str]:
-    """Disks that someone detached, or told to outlive their instance."""
+    """Returns the IDs of gpurig's disks that someone detached, or set to outlive their instance."""
     filters: list[FilterTypeDef] = [*_tagged(None), {"Name": "status", "Values": ["available"]}]
     pages = account.ec2.get_paginator("describe_volumes").paginate(Filters=filters)
     return [volume["VolumeId"] for page in pages for volume in page["Volumes"]]
 
 
 def instance_from(reply: "InstanceTypeDef") -> Instance:
-    cards = reply.get("NetworkInterfaces", [])
-    attached = [it["Attachment"]["AttachTime"] for it in cards if "AttachTime" in it["Attachment"]]
+    interfaces = reply.get("NetworkInterfaces", [])
+    attached = [
+        it["Attachment"]["AttachTime"] for it in interfaces if "AttachTime" in it["Attachment"]
+    ]
     return Instance(
         id=reply["InstanceId"],
         type=reply["InstanceType"],
@@ -162,6 +167,8 @@ def _tagged(launch_id: str | None) -> list["FilterTypeDef"]:
 
 @dataclass(frozen=True)
 class Found:
+    """A launch, with the connection to the region in which it was found."""
+
     account: Account
     launch: Launch
 
@@ -170,7 +177,7 @@ class Found:
         return self.launch.owner == self.account.owner
 
     def goes_by(self, name: str) -> bool:
-        """A name is only ever the caller's own. A colleague's instance takes its ID."""
+        """Matches any user's launch by instance ID, but only the caller's launches by name."""
         if any(name == it.id for it in self.launch.instances):
             return True
         return self.is_callers and name in (self.launch.name, self.launch.alias)
@@ -178,50 +185,53 @@ class Found:
 
 @dataclass
 class Survey:
+    """The regions that were searched, the launches in them, and any warnings."""
+
     regions: list[str] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
 def survey(region: str | None, profile: str | None) -> Survey:
-    seen = Survey()
+    """Searches one region for launches, or every enabled region if `region` is "all"."""
+    result = Survey()
     with translate_errors():
         if region != EVERY_REGION:
-            _look(seen, connect(region, profile))
+            _search(result, connect(region, profile))
         else:
-            _look_everywhere(seen, profile)
-    if elsewhere := [it for it in regions_in_use() if it not in seen.regions]:
+            _search_every_region(result, profile)
+    if elsewhere := [it for it in regions_in_use() if it not in result.regions]:
         problem = f"This machine also holds the keys of launches in {', '.join(elsewhere)}."
-        seen.findings.append(Finding("aws-elsewhere", "note", problem, "Give --region all."))
-    return seen
+        result.findings.append(Finding("aws-elsewhere", "note", problem, "Give --region all."))
+    return result
 
 
-def _look_everywhere(seen: Survey, profile: str | None) -> None:
-    """Organisations often forbid most regions, which must not hide the others."""
+def _search_every_region(result: Survey, profile: str | None) -> None:
+    """Searches each region, and only warns of one that fails: organisations often forbid most."""
     for region in enabled_regions(profile):
         try:
             with translate_errors():
-                _look(seen, connect(region, profile))
+                _search(result, connect(region, profile))
         except GpurigError as error:
             [failure] = error.findings
             problem = f"{region} was not searched. {failure.problem}"
-            seen.findings.append(Finding(failure.code, "warning", problem, failure.remedy))
-    if not seen.regions:
-        raise ToolFailed(*(replace(it, severity="error") for it in seen.findings[:1]))
+            result.findings.append(Finding(failure.code, "warning", problem, failure.remedy))
+    if not result.regions:
+        raise ToolFailed(*(replace(it, severity="error") for it in result.findings[:1]))
 
 
-def _look(seen: Survey, account: Account) -> None:
-    seen.found += [Found(account, launch) for launch in launches(account)]
+def _search(result: Survey, account: Account) -> None:
+    result.found += [Found(account, launch) for launch in launches(account)]
     for disk in stray_disks(account):
         problem = f"{disk} has gpurig's tags and no instance, and is billed. Someone kept it."
         command = f"aws ec2 delete-volume --region {account.region} --volume-id {disk}"
         remedy = f"If its data can go, run `{command}`."
-        seen.findings.append(Finding("aws-stray-disk", "warning", problem, remedy))
-    seen.regions.append(account.region)
+        result.findings.append(Finding("aws-stray-disk", "warning", problem, remedy))
+    result.regions.append(account.region)
 
 
 def select_launches(seen: Survey, names: Sequence[str], everyone: bool) -> list[Found]:
-    """Without names, all that is the caller's."""
+    """Returns the named launches or, without names, all of the caller's or of everyone."""
     if unknown := [name for name in names if not any(it.goes_by(name) for it in seen.found)]:
         problem = f"You have nothing named {unknown[0][:100]!r} in {', '.join(seen.regions)}."
         remedy = "See `gpurig aws-list --region all`. Name someone else's instance by its ID."

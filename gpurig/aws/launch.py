@@ -1,4 +1,4 @@
-"""Carries out a plan: launches, provisions and verifies an instance, or leaves nothing behind."""
+"""Carries out a plan: launches or restarts an instance, provisions it, and cleans up on failure."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -30,13 +30,15 @@ _STOPPED = ("stopping", "stopped")
 
 
 class Interrupted(GpurigError):
-    """Ctrl-C, with word of what became of the instance."""
+    """Raised on Ctrl-C, with findings that say what became of the instance."""
 
     exit_status = 130
 
 
 @dataclass(frozen=True)
 class ReadyInstance:
+    """A provisioned instance: its launch, how to log in, and the result of provisioning."""
+
     launch: Launch
     login: Login
     host: provision.HostResult
@@ -44,6 +46,8 @@ class ReadyInstance:
 
 @dataclass(frozen=True)
 class Job:
+    """What every step of one `aws-up` needs."""
+
     project: Project
     request: Request
     account: Account
@@ -51,22 +55,27 @@ class Job:
 
 
 def launch_instance(job: Job, plan: NewInstance, attempt: Attempt) -> ReadyInstance:
+    """Builds the layers, then launches and provisions a new instance.
+
+    On any failure, everything that was made is removed, unless the request says to keep it.
+    """
     account, request, progress = job.account, job.request, job.progress
     for warning in size_warnings(plan, request):
         progress.say(warning)
     rules = {} if request.security_group else _ssh_rules(job)
     prepared = provision.prepare(job.project, progress)
     disk = disk_gib(plan.ami, prepared.unpacked_bytes, prepared.packed_bytes, request.disk_gib)
-    for ended in launches_named(account, request.name):  # Its alias for ssh would hide the new one.
+    # An ended launch of this name has the same alias for ssh, which would hide the new one.
+    for ended in launches_named(account, request.name):
         (launch_folder(account.region, ended.id) / "config").unlink(missing_ok=True)
     launch = Launch(attempt.launch_id, request.name, account.owner)
 
-    def afterwards() -> list[Finding]:
+    def clean_up() -> list[Finding]:
         if not request.keep:
-            return _removed(job, launch, attempt)
-        return [_left(account, launch, "warning", "--keep left")] if launch.parts else []
+            return _roll_back(job, launch, attempt)
+        return [_left_behind(account, launch, "warning", "--keep left")] if launch.parts else []
 
-    with _on_failure(afterwards):
+    with _on_failure(clean_up):
         key = _key(request, _folder(account, launch))
         if not request.key_name:
             launch.key_pairs.append(ssh.import_key_pair(account, launch, key))
@@ -98,21 +107,26 @@ def launch_instance(job: Job, plan: NewInstance, attempt: Attempt) -> ReadyInsta
 
 
 def resume_instance(job: Job, plan: SameInstance) -> ReadyInstance:
-    """Never removes the instance, which may hold the user's work by now."""
+    """Starts an existing instance if it is stopped, and provisions it again.
+
+    A failure never removes the instance, because it may hold the user's work.
+    """
     account, launch, instance_id = job.account, plan.launch, plan.instance.id
     job.progress.say(f"{launch.name} exists as {instance_id}, so nothing is launched")
 
-    def afterwards() -> list[Finding]:
-        return [_left(account, launch, "warning", "This run launched nothing, and so leaves")]
+    def clean_up() -> list[Finding]:
+        return [
+            _left_behind(account, launch, "warning", "This run launched nothing, and so leaves")
+        ]
 
-    with _on_failure(afterwards):
+    with _on_failure(clean_up):
         provision.prepare(job.project, job.progress)
         for group in launch.groups:
             chosen_before = network.GIVEN in network.ssh_rules(account, group).values()
             if job.request.ssh_from or not chosen_before:
                 network.open_ssh(account, group, _ssh_rules(job))
         job.progress.say(describe_time_limit(plan.hours, plan.spot))
-        # Building the layers may have outlasted its hours.
+        # The instance may have reached its time limit while the layers were built.
         current = instances.describe(account, instance_id) or plan.instance
         if current.state in _STOPPED:
             job.progress.say(f"Starting {instance_id}")
@@ -136,7 +150,7 @@ def _folder(account: Account, launch: Launch) -> Path:
 
 
 def _key(request: Request, folder: Path) -> Path:
-    """The user's own is not copied: a link remembers where it is."""
+    """Returns the private key, making one if none was given. A given key is linked, not copied."""
     key = folder / "key"
     if request.key is None:
         ssh.make_key(key)
@@ -146,6 +160,7 @@ def _key(request: Request, folder: Path) -> Path:
 
 
 def _set_up(job: Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
+    """Pins a running instance's host keys, sets its stop timer, and provisions it."""
     account, progress, [instance] = job.account, job.progress, launch.instances
     folder = _folder(account, launch)
     login = Login(plan.user, instance, key, folder / "known_hosts")
@@ -179,27 +194,28 @@ def _set_up(job: Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
 
 
 @contextmanager
-def _on_failure(afterwards: Callable[[], list[Finding]]) -> Iterator[None]:
-    """Whatever the failure, it is reported with the findings on what became of the instance."""
+def _on_failure(clean_up: Callable[[], list[Finding]]) -> Iterator[None]:
+    """Calls `clean_up` on any failure, and adds the findings that it returns to the error."""
     try:
         with translate_errors():
             yield
     except GpurigError as error:
-        error.findings += tuple(afterwards())
+        error.findings += tuple(clean_up())
         raise
     except KeyboardInterrupt:
         stopped = Finding("interrupted", "error", "Interrupted.", "Run it again.")
-        raise Interrupted(stopped, *afterwards()) from None
+        raise Interrupted(stopped, *clean_up()) from None
     except OSError as error:
         failed = Finding("system-error", "error", str(error), "Mend that, and run it again.")
-        raise ToolFailed(failed, *afterwards()) from None
+        raise ToolFailed(failed, *clean_up()) from None
     except BaseException as error:
-        for finding in afterwards():
+        for finding in clean_up():
             error.add_note(f"{finding.problem} {finding.remedy}")
         raise
 
 
-def _removed(job: Job, launch: Launch, attempt: Attempt) -> list[Finding]:
+def _roll_back(job: Job, launch: Launch, attempt: Attempt) -> list[Finding]:
+    """Removes a failed launch, and returns findings on what was removed or may be left."""
     unanswered = attempt.subnet is not None
     try:
         with suppress(OSError):  # The terminal may be gone.
@@ -209,7 +225,9 @@ def _removed(job: Job, launch: Launch, attempt: Attempt) -> list[Finding]:
     except (GpurigError, KeyboardInterrupt, OSError) as error:
         reason = str(error) or "Interrupted."
         return [
-            _left(job.account, launch, "error", f"{reason}\nSo gpurig may have left", unanswered)
+            _left_behind(
+                job.account, launch, "error", f"{reason}\nSo gpurig may have left", unanswered
+            )
         ]
     if unanswered and not gone.instances:
         problem = "AWS did not answer the request for the instance, and has shown none since."
@@ -223,11 +241,12 @@ def _removed(job: Job, launch: Launch, attempt: Attempt) -> list[Finding]:
     return [Finding("aws-removed", "note", f"Removed {', '.join(gone.parts)}.", remedy)]
 
 
-def _left(
-    account: Account, launch: Launch, severity: Severity, who: str, unanswered: bool = False
+def _left_behind(
+    account: Account, launch: Launch, severity: Severity, opening: str, unanswered: bool = False
 ) -> Finding:
+    """Returns the finding that lists what is still at AWS. `opening` starts its sentence."""
     parts = launch.parts + ["an instance"] * (unanswered and not launch.instances)
-    problem = f"{who} {', '.join(parts) or 'a part'} in {account.region}."
+    problem = f"{opening} {', '.join(parts) or 'a part'} in {account.region}."
     remedy = f"Remove it all with `{account.command('aws-down', launch.name)}`."
     for instance in launch.instances:
         problem += f" {_billing(instance)}"

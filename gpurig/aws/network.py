@@ -1,4 +1,4 @@
-"""Where an instance can go: the zones that offer its type, and their subnets."""
+"""Finds the zones and subnets for an instance, and manages the security group that lets SSH in."""
 
 import os
 from collections import defaultdict
@@ -18,7 +18,7 @@ from gpurig.store.http import FetchError, fetch
 if TYPE_CHECKING:
     from mypy_boto3_ec2.type_defs import IpPermissionTypeDef, IpRangeTypeDef
 
-# A rule's description says why it is there. Rules with any other are the user's.
+# The descriptions of gpurig's rules. A rule with another description is the user's, and stays.
 LOOKED_UP, GIVEN = "gpurig: address of the caller", "gpurig: given with --ssh-from"
 _ADDRESS_SERVICE = "https://checkip.amazonaws.com"
 _SSH_PORT = 22
@@ -33,7 +33,7 @@ class Subnet:
 
 
 def offered_zones(account: Account) -> dict[str, set[str]]:
-    """For each GPU type that the region still has."""
+    """Returns the availability zones of each GPU instance type that the region offers."""
     pages = account.ec2.get_paginator("describe_instance_type_offerings").paginate(
         LocationType="availability-zone",
         Filters=[{"Name": "instance-type", "Values": list(instance_types())}],
@@ -45,7 +45,7 @@ def offered_zones(account: Account) -> dict[str, set[str]]:
 
 
 def subnets(account: Account, given: str | None) -> list[Subnet]:
-    """The given one, or else the default VPC's."""
+    """Returns the subnet with the given ID, or else the default VPC's subnets."""
     name, value = ("subnet-id", given) if given else ("default-for-az", "true")
     pages = account.ec2.get_paginator("describe_subnets").paginate(
         Filters=[{"Name": name, "Values": [value]}]
@@ -67,6 +67,7 @@ def subnets(account: Account, given: str | None) -> list[Subnet]:
 
 
 def require_group(account: Account, group_id: str, vpcs: Collection[str]) -> None:
+    """Raises BadInput unless the security group exists in one of these VPCs."""
     groups = []
     with ignoring("InvalidGroup.NotFound", "InvalidGroupId.Malformed"):
         groups = account.ec2.describe_security_groups(GroupIds=[group_id])["SecurityGroups"]
@@ -78,7 +79,7 @@ def require_group(account: Account, group_id: str, vpcs: Collection[str]) -> Non
 
 
 def public_address() -> str:
-    """As the internet sees it, and as a range."""
+    """Returns this machine's IPv4 address as the internet sees it, as a /32 range."""
     url = os.environ.get("GPURIG_ADDRESS_URL") or _ADDRESS_SERVICE
     with scratch() as folder:
         try:
@@ -92,7 +93,8 @@ def public_address() -> str:
 
 
 def make_group(account: Account, launch: Launch, vpc: str) -> str:
-    with ignoring("InvalidGroup.Duplicate"):  # An earlier attempt got through.
+    """Creates the launch's security group, and returns its ID once EC2 shows it."""
+    with ignoring("InvalidGroup.Duplicate"):  # An earlier attempt already made it.
         account.ec2.create_security_group(
             GroupName=launch.label,
             Description="SSH to an instance of gpurig",
@@ -113,7 +115,7 @@ def make_group(account: Account, launch: Launch, vpc: str) -> str:
 
 
 def ssh_rules(account: Account, group: str) -> dict[str, str]:
-    """Each range that SSH is open to, with its rule's description."""
+    """Returns each address range that SSH is open to, with its rule's description."""
     reply = retry_on(
         lambda: account.ec2.describe_security_groups(GroupIds=[group]), "InvalidGroup.NotFound"
     )
@@ -127,7 +129,7 @@ def ssh_rules(account: Account, group: str) -> dict[str, str]:
 
 
 def open_ssh(account: Account, group: str, wanted: Mapping[str, str]) -> None:
-    """These rules take the place of gpurig's earlier ones."""
+    """Replaces gpurig's SSH rules with `wanted`, which maps ranges to descriptions."""
     ec2, present = account.ec2, ssh_rules(account, group)
     stale = [
         it for it, why in present.items() if why in (LOOKED_UP, GIVEN) and wanted.get(it) != why

@@ -24,12 +24,14 @@ from gpurig.findings import BadInput, Faulty
 from gpurig.host.provision import preflight_findings
 from gpurig.spec.project import Project
 
-# An instance with less would stop while it is being provisioned.
+# An instance with less time left would stop while it is being provisioned.
 _LEAST_TIME_LEFT = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
 class NewInstance:
+    """The plan to launch an instance."""
+
     type: InstanceType
     hours: float
     spot: bool
@@ -41,7 +43,7 @@ class NewInstance:
 
 @dataclass(frozen=True)
 class SameInstance:
-    """One of that name exists, so nothing is launched."""
+    """The plan to reuse the instance that already has the requested name."""
 
     type: InstanceType
     hours: float
@@ -56,7 +58,7 @@ Plan = NewInstance | SameInstance
 
 
 def check_offline(project: Project, request: Request) -> None:
-    """What can be refused before AWS is asked."""
+    """Raises for any fault that can be found without calling AWS."""
     ssh.require_openssh()
     if request.key:
         ssh.public_key(request.key)
@@ -68,6 +70,7 @@ def check_offline(project: Project, request: Request) -> None:
 
 
 def make_plan(project: Project, request: Request, account: Account) -> Plan:
+    """Plans to reuse the caller's instance of the requested name, or else to launch one."""
     for launch in launches_named(account, request.name):
         for instance in launch.instances:
             if instance.state not in ENDING:
@@ -76,6 +79,7 @@ def make_plan(project: Project, request: Request, account: Account) -> Plan:
 
 
 def launches_named(account: Account, name: str) -> list[Launch]:
+    """Returns the caller's launches that have this name."""
     return [
         it for it in inventory.launches(account) if (it.name, it.owner) == (name, account.owner)
     ]
@@ -112,15 +116,19 @@ def _new_instance(project: Project, request: Request, account: Account) -> NewIn
 
 def _offered_type(
     project: Project,
-    wanted: InstanceType | None,
+    requested: InstanceType | None,
     system: str,
     offered: Mapping[str, set[str]],
     region: str,
 ) -> InstanceType:
-    if wanted:
-        _require_fit(project, wanted, system)
-        if wanted.name in offered:
-            return wanted
+    """Returns the requested type or the first that suits the spec, if the region offers it.
+
+    Otherwise it raises BadInput, naming the nearest type that the spec runs on.
+    """
+    if requested:
+        _require_fit(project, requested, system)
+        if requested.name in offered:
+            return requested
     gpus, known = project.spec.gpus, list(instance_types().values())
     on_offer = [it for it in known if it.name in offered]
 
@@ -131,16 +139,16 @@ def _offered_type(
     def first_usable(types: Sequence[InstanceType]) -> InstanceType | None:
         return next((it for it in types if runs_on(it.card)), None)
 
-    if wanted:
-        problem = f"{region} does not offer {wanted}."
-        if wanted.name.startswith(("p2.", "p3.", "g3.", "g3s.")):
+    if requested:
+        problem = f"{region} does not offer {requested}."
+        if requested.name.startswith(("p2.", "p3.", "g3.", "g3s.")):
             problem += " AWS appears to have retired that family."
     elif first := first_usable(suitable_types(on_offer, gpus)):
         return first
     else:
         cards = f" with the spec's cards ({', '.join(gpus)})" if gpus else ""
         problem = f"{region} offers no type{cards} that this spec runs on."
-    like = wanted or (suitable_types(known, gpus) or known)[0]
+    like = requested or (suitable_types(known, gpus) or known)[0]
     remedy = "This lock runs on no GPU type there. Try another --region, or a newer spec."
     if other := first_usable(nearest_first(like, on_offer, gpus)):
         remedy = f"The nearest that the same lock runs on is {other}: give --type {other.name}."
@@ -169,6 +177,7 @@ def _subnets(
 def _same_instance(
     project: Project, request: Request, account: Account, launch: Launch, instance: Instance
 ) -> SameInstance:
+    """Plans to reuse an instance, after checking that no flag contradicts it."""
     system = instance.tags.get(inventory.SYSTEM, DEFAULT_SYSTEM)
     agreements = {
         "--type": not request.type or request.type.name == instance.type,
@@ -183,14 +192,14 @@ def _same_instance(
         or str(request.disk_gib) == instance.tags.get(inventory.DISK),
     }
     exists = f"{launch.name} exists as {instance.id}, a {instance.type}"
-    anew = f"Give --name for a second one, or run `{account.command('aws-down', launch.name)}`."
+    remedy = f"Give --name for a second one, or run `{account.command('aws-down', launch.name)}`."
     if differing := [flag for flag, agrees in agreements.items() if not agrees]:
         problem = f"{exists}, and does not match {', '.join(differing)}."
-        raise BadInput.of("aws-name-in-use", problem, anew)
+        raise BadInput.of("aws-name-in-use", problem, remedy)
     key = request.key or (launch_folder(account.region, launch.id) / "key").resolve()
     if not key.is_file():
         problem = f"{exists}, but its key is not at {key}."
-        raise BadInput.of("aws-name-in-use", problem, f"Name the key with --key. Or else: {anew}")
+        raise BadInput.of("aws-name-in-use", problem, f"Name the key with --key. Or else: {remedy}")
     kind = named_type(instance.type)
     _require_fit(project, kind, system)
     hours = next(it for it in (request.hours, instance.hours, DEFAULT_HOURS) if it is not None)
@@ -203,7 +212,7 @@ def _same_instance(
 
 
 def size_warnings(plan: NewInstance, request: Request) -> list[str]:
-    """Some cards only come eight at a time, which nobody should get without hearing of it."""
+    """Warns if gpurig chose a type with several GPUs, as it must for some cards."""
     if request.type or plan.type.gpus == 1:
         return []
     return [
@@ -213,6 +222,7 @@ def size_warnings(plan: NewInstance, request: Request) -> list[str]:
 
 
 def describe_time_limit(hours: float, spot: bool) -> str:
+    """Returns the text that tells the user when the instance stops, and what is billed."""
     if not hours:
         text = "It never stops itself, and is billed until you stop or remove it."
         return text + " As a Spot instance, AWS can terminate it, with its disk." * spot

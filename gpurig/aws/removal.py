@@ -20,14 +20,17 @@ from gpurig.progress import Progress
 
 
 def terminate(account: Account, launch: Launch) -> None:
-    """This ends the charges, so it comes first and waits for nothing."""
+    """Tells the launch's instances to terminate, which ends their charges, and does not wait."""
     for instance in launch.instances:
         ending = partial(account.ec2.terminate_instances, InstanceIds=[instance.id])
         retry_on(ending, NOT_VISIBLE)
 
 
 def delete_resources(account: Account, launch: Launch) -> None:
-    """All the rest, once the instance has gone. The private key goes last."""
+    """Waits until the instances are gone, then deletes the key pairs, groups and local files.
+
+    The local files go last, so that the private key is still there if an earlier step fails.
+    """
     for instance in launch.instances:
         _wait_until_gone(account, instance.id)
     for name in launch.key_pairs:
@@ -35,7 +38,7 @@ def delete_resources(account: Account, launch: Launch) -> None:
             account.ec2.delete_key_pair(KeyName=name)
     for group in launch.groups:
         with ignoring("InvalidGroup.NotFound"):
-            # The instance's network interface lingers, and holds the group.
+            # The group cannot be deleted until the instance's network interface has gone too.
             deleting = partial(account.ec2.delete_security_group, GroupId=group)
             retry_on(deleting, "DependencyViolation")
     delete_launch_files(account, launch.name, launch.id)
@@ -51,10 +54,10 @@ def _wait_until_gone(account: Account, instance_id: str) -> None:
 
 
 def roll_back(account: Account, launch: Launch, unanswered: bool) -> Launch:
-    """Removes a launch that was cut short, and returns what there was of it.
+    """Removes a launch that was cut short, and returns it with all the parts that it had.
 
-    AWS may not show its newest parts yet, and may have made some whose reply never came. If the
-    request for the instance is `unanswered`, this waits for one to show.
+    AWS may not show the newest parts yet, and may have made some whose reply never came. If the
+    request for the instance is `unanswered`, this waits for an instance to appear.
     """
     terminate(account, launch)
     for _ in attempts(VISIBLE_SECONDS if unanswered and not launch.instances else 0):
@@ -74,7 +77,10 @@ def roll_back(account: Account, launch: Launch, unanswered: bool) -> Launch:
 
 
 def remove_launches(doomed: Sequence[Found], progress: Progress) -> None:
-    """Every instance is told to end before any is waited for, and one failure stops no other."""
+    """Removes each launch, carrying on past failures and raising them all at the end.
+
+    Every instance is told to terminate before any is waited for, so that the charges end early.
+    """
     failures: list[Finding] = []
     for step, doing in ((terminate, "Terminating"), (delete_resources, "Clearing away")):
         done = []

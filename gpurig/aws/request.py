@@ -1,4 +1,4 @@
-"""What `aws-up` is asked for, read from its flags. Does no I/O."""
+"""The request that `aws-up` carries out, and the parsers of its flags."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ _FORMS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """None leaves the choice to gpurig, or keeps what an existing instance has."""
+    """A field that is None leaves the choice to gpurig, or keeps an existing instance's value."""
 
     name: str
     type: InstanceType | None = None
@@ -70,6 +70,7 @@ def read_name(text: str | None, spec_path: Path) -> str:
 
 
 def read_text(flag: str, typed: str | None) -> str | None:
+    """Returns a flag's value without surrounding space, if it has the form that _FORMS gives."""
     if typed is None:
         return None
     pattern, example = _FORMS[flag]
@@ -98,7 +99,7 @@ def read_disk(typed: str | None) -> int | None:
 
 
 def read_ranges(typed: Iterable[str]) -> tuple[str, ...]:
-    """Each value can hold several, parted by commas."""
+    """Returns the values of --ssh-from as distinct CIDR ranges. Each can be a list with commas."""
     texts = [text.strip() for value in typed for text in value.split(",")]
     remedy = f"Give up to {_MOST_RANGES} IPv4 addresses or ranges, as in 203.0.113.0/24."
     if len(texts) > _MOST_RANGES:
@@ -112,9 +113,10 @@ def read_ranges(typed: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(ranges))
 
 
-def _unreadable(flag: str, typed: str, remedy: str) -> BadInput:
-    return BadInput.of("bad-flag", f"--{flag} cannot be {typed[:60]!r}.", remedy)
+def _unreadable(flag: str, text: str, remedy: str) -> BadInput:
+    return BadInput.of("bad-flag", f"--{flag} cannot be {text[:60]!r}.", remedy)
 
 
 def default_name(spec_path: Path) -> str:
+    """Returns the name of a spec's launch, which is the version part of its image's tag."""
     return default_tag(spec_path).partition(":")[2]

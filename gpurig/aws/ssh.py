@@ -1,4 +1,7 @@
-"""The key that logs in. AWS only ever gets its public half."""
+"""Logs in to an instance: the user's key, the host's keys, and waiting for sshd.
+
+The private key stays on this machine, and AWS gets only the public key.
+"""
 
 import base64
 import re
@@ -34,7 +37,7 @@ def require_openssh() -> None:
 
 
 def make_key(path: Path) -> None:
-    """ssh-keygen creates it with mode 0600."""
+    """Generates a private key at this path, with mode 0600, unless there is one."""
     if not path.exists():
         keygen = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "gpurig", "-f", str(path)]
         if (done := run_here(keygen, _KEYGEN_SECONDS)).returncode:
@@ -43,11 +46,12 @@ def make_key(path: Path) -> None:
 
 
 def public_key(key: Path) -> str:
+    """Returns a private key's public key, or raises BadInput if AWS could not use it."""
     if not key.is_file():
         raise BadInput.of("bad-flag", f"There is no key at {key}.", "Give --key a private key.")
     done = run_here(["ssh-keygen", "-y", "-P", "", "-f", str(key)], _KEYGEN_SECONDS)
     text, beside = done.stdout, Path(f"{key}.pub")
-    if "passphrase" in done.stderr and beside.is_file():  # ssh-agent will have to supply it.
+    if "passphrase" in done.stderr and beside.is_file():  # ssh-agent must unlock the key.
         text = beside.read_text(errors="replace")
     if not text.startswith(_KINDS_AT_AWS):
         reason = "".join(done.stderr.strip().splitlines()[-1:]) or "AWS takes only RSA and ED25519"
@@ -57,7 +61,7 @@ def public_key(key: Path) -> str:
 
 
 def require_key_pair(account: Account, name: str, key: Path) -> None:
-    """A mismatch would only show once the instance is running."""
+    """Checks that the EC2 key pair belongs to this key, before an instance is paid for."""
     pairs = []
     with ignoring("InvalidKeyPair.NotFound"):
         pairs = account.ec2.describe_key_pairs(KeyNames=[name], IncludePublicKey=True)["KeyPairs"]
@@ -70,7 +74,8 @@ def require_key_pair(account: Account, name: str, key: Path) -> None:
 
 
 def import_key_pair(account: Account, launch: Launch, key: Path) -> str:
-    with ignoring("InvalidKeyPair.Duplicate"):  # An earlier attempt got through.
+    """Uploads the public key as the launch's key pair, and returns the pair's name."""
+    with ignoring("InvalidKeyPair.Duplicate"):  # An earlier attempt already made it.
         account.ec2.import_key_pair(
             KeyName=launch.label,
             PublicKeyMaterial=public_key(key).encode(),
@@ -85,6 +90,8 @@ def _without_comment(public_key: str) -> str:
 
 @dataclass(frozen=True)
 class Login:
+    """What ssh needs to reach one instance."""
+
     user: str
     instance: Instance
     key: Path
@@ -96,7 +103,7 @@ class Login:
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The host's keys go by the instance's ID, since each start gives it a new address."""
+        """ssh's options. Host keys are listed by instance ID, as each start changes the address."""
         return (
             f"UserKnownHostsFile={_for_ssh(self.known_hosts)}",
             f"HostKeyAlias={self.instance.id}",
@@ -123,7 +130,7 @@ class Login:
 
 
 def _for_ssh(path: Path) -> str:
-    """ssh splits a setting at spaces, and expands % in it."""
+    """Quotes a path for an option of ssh, which splits values at spaces and expands % in them."""
     text = str(path).replace("%", "%%")
     if re.fullmatch(r"[\w/.%+-]+", text):
         return text
@@ -131,13 +138,16 @@ def _for_ssh(path: Path) -> str:
 
 
 def host_keys(console: str) -> list[str]:
-    """The last set that cloud-init printed, less any key that another message cut into."""
+    """Returns the last set of host keys that cloud-init printed on the console.
+
+    A key is left out if another message was printed in the middle of it.
+    """
     block = "".join(_KEY_BLOCK.findall(console)[-1:])
     return [f"{kind} {body}" for kind, body in _KEY.findall(block) if _is_whole(kind, body)]
 
 
 def _is_whole(kind: str, body: str) -> bool:
-    """A key is two or three fields, each after its length."""
+    """Returns whether the key decodes to exactly the length-prefixed fields of its kind."""
     with suppress(ValueError):
         blob, end = base64.b64decode(body, validate=True), 0
         for _ in range(2 if kind == "ssh-ed25519" else 3):
@@ -147,7 +157,11 @@ def _is_whole(kind: str, body: str) -> bool:
 
 
 def pin_host_keys(account: Account, instance_id: str, known_hosts: Path) -> None:
-    """The console's text comes from AWS's API, not over the route to the instance."""
+    """Waits for the host keys on the instance's console, and writes them to `known_hosts`.
+
+    The console's text comes from AWS's API, so a machine on the route to the instance cannot forge
+    it.
+    """
     for _ in attempts(_CONSOLE_SECONDS):
         if keys := host_keys(_console(account, instance_id)):
             known_hosts.write_text("".join(f"{instance_id} {key}\n" for key in keys))
@@ -172,6 +186,7 @@ def _console(account: Account, instance_id: str) -> str:
 
 
 def wait_for_ssh(login: Login) -> None:
+    """Retries until a command runs over SSH, but fails at once if either key is refused."""
     problem = ""
     for _ in attempts(_SSH_SECONDS):
         try:

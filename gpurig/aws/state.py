@@ -1,4 +1,7 @@
-"""What this machine keeps of a launch. None of it is in the cache, which can be emptied."""
+"""The files that this machine keeps for each launch.
+
+They are in the user's state folder and not in the cache, because the cache can be emptied.
+"""
 
 import fcntl
 import hashlib
@@ -26,46 +29,53 @@ def _root() -> Path:
 
 
 def launch_folder(region: str, launch_id: str) -> Path:
-    """Holds the private key, the host's keys and the settings for ssh."""
-    # The ID comes from a tag, which anyone in the account can write.
+    """Returns the folder of a launch's private key, host keys and ssh config."""
+    # The ID comes from a tag, which anyone in the account can write, so it may be no safe path.
     name = launch_id if _LAUNCH_ID.fullmatch(launch_id) else _digest(launch_id)
     return _root() / region / name
 
 
 def delete_launch_files(account: Account, name: str, launch_id: str) -> None:
+    """Deletes the launch's folder, and any record of an unanswered request for it."""
     shutil.rmtree(launch_folder(account.region, launch_id), ignore_errors=True)
     if (attempt := _read_attempt(_attempt_path(account, name))).launch_id == launch_id:
         attempt.settle()
 
 
 def regions_in_use() -> list[str]:
+    """Returns the regions in which this machine has the files of a launch."""
     return sorted({folder.parent.name for folder in _root().glob("*/*") if folder.is_dir()})
 
 
 @dataclass
 class Attempt:
-    """Outlives a killed `aws-up`, so that the next repeats its request and gets its instance."""
+    """The record on disk of a request for an instance.
+
+    It outlives a killed `aws-up`, so that the next run repeats the same request and gets the same
+    instance.
+    """
 
     path: Path
     launch_id: str
-    # Where a request is out whose answer is not known.
+    # The subnet of a request whose answer is not known, if there is such a request.
     subnet: str | None = None
 
     def note(self, subnet: str) -> None:
+        """Records that a request for an instance in this subnet is about to be sent."""
         self.subnet = subnet
         with atomic_write(self.path) as file:
             fields = {"format": _FORMAT, "launch": self.launch_id, "subnet": subnet}
             file.write(json.dumps(fields).encode())
 
     def settle(self) -> None:
-        """From here on the tags tell whether there is an instance."""
+        """Deletes the record, once the tags at AWS show whether there is an instance."""
         self.subnet = None
         self.path.unlink(missing_ok=True)
 
 
 @contextmanager
 def lock_name(account: Account, name: str) -> Iterator[Attempt]:
-    """Only one `aws-up` at a time works on a name."""
+    """Locks a launch's name against other runs of `aws-up`, and yields its Attempt."""
     path = _attempt_path(account, name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:

@@ -11,14 +11,14 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 
 
 def arming_script(hours: float) -> str:
-    """For root to run: as user data at the first boot, or later over SSH."""
+    """Returns the script that installs the timer. Root runs it, as user data or over SSH."""
     check = (_SCRIPTS / "stop_when_due.sh").read_text().rstrip()
     script = (_SCRIPTS / "arm_timer.sh").read_text()
     return script.replace("@SECONDS@", str(math.ceil(hours * 3600))).replace("@CHECK@", check)
 
 
 def arm(target: Target, hours: float, started: datetime) -> None:
-    """Sets the limit, and proves that the timer runs, whatever became of the user data."""
+    """Sets the limit over SSH and checks that the timer runs, since user data can fail unseen."""
     script = [arming_script(hours), "arm_timer.sh", str(int(started.timestamp()))]
     done = target.run(["sudo", "-n", "sh", "-c", *script])
     if done.returncode:

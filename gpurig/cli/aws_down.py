@@ -1,6 +1,7 @@
 """The flags of `aws-down`, its question, and its result as text and JSON."""
 
 import sys
+from datetime import UTC, datetime
 
 from invoke import Context, task
 
@@ -38,7 +39,7 @@ def aws_down(
         from gpurig.cli.progress import TerminalProgress
         from gpurig.commands import aws_down as command
 
-        dry = dry_run or context.config.run.dry
+        dry, started = dry_run or context.config.run.dry, datetime.now(UTC)
         done = command.aws_down(
             name or [],
             TerminalProgress(),
@@ -51,7 +52,7 @@ def aws_down(
         )
         result.findings += done.findings
         result.fields["plan" if dry else "removed"] = [
-            aws_output.launch_json(it.launch, it.account.region) for it in done.launches
+            aws_output.launch_json(it.launch, it.account.region, started) for it in done.launches
         ]
         if not done.launches:
             regions = ", ".join(done.searched_regions)

@@ -16,7 +16,8 @@ DRY_RUN = "Only show the plan. Reads from AWS, and changes nothing."
 _NO_INSTANCE = "gone"
 
 
-def launch_json(launch: "Launch", region: str) -> dict[str, object]:
+def launch_json(launch: "Launch", region: str, now: datetime | None = None) -> dict[str, object]:
+    """Returns a launch's JSON fields, with its age and time left as of `now` or the present."""
     from gpurig.aws.inventory import AMI_NAME
 
     fields: dict[str, object] = {
@@ -28,7 +29,7 @@ def launch_json(launch: "Launch", region: str) -> dict[str, object]:
         "state": _NO_INSTANCE,
     }
     for instance in launch.instances[:1]:
-        now, stops_at = datetime.now(UTC), instance.stops_at
+        now, stops_at = now or datetime.now(UTC), instance.stops_at
         fields |= {
             "id": instance.id,
             "state": instance.state,
@@ -57,7 +58,7 @@ def table(found: Sequence["Found"]) -> list[str]:
 
 
 def printable(tag: str) -> str:
-    """Anyone in the account can write a tag."""
+    """Replaces control characters in a tag's text, which anyone in the account can write."""
     return "".join(letter if letter.isprintable() else "?" for letter in tag)
 
 

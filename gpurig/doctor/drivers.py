@@ -1,4 +1,4 @@
-"""Words the command that installs the driver which `gpurig provision` would choose."""
+"""Gives the command that installs the driver which `gpurig provision` would choose."""
 
 from collections.abc import Mapping
 from typing import Any

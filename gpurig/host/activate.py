@@ -7,6 +7,7 @@ from gpurig.lock.model import Lock
 
 
 def activate_script(lock: Lock, layout: Layout) -> str:
+    """Returns a script for sh to source. It also defines `deactivate`, which undoes it."""
     values = {name: shlex.quote(it) for name, it in plain_variables(lock, layout).items()}
     values["LANG"] = f'"${{LANG:-{values["LANG"]}}}"'
     for name, folders in search_paths(lock, layout).items():

@@ -1,4 +1,4 @@
-"""Compresses layers for hosts, once each, and lists their files."""
+"""Compresses layers for hosts into the cache, and lists each layer's files."""
 
 import hashlib
 import json
@@ -21,8 +21,10 @@ _CHUNK_BYTES = 1024 * 1024
 
 @dataclass(frozen=True)
 class Packed:
+    """A compressed layer in the cache."""
+
     sha256: str
-    # The size and time of its file.
+    # The compressed file's size and modification time. While they match, it is not hashed again.
     stamp: list[int]
     # By path: kind, mode, size, the sha256 or a link's target, and a hard link's first name.
     files: dict[str, list[Any]]
@@ -37,6 +39,7 @@ def packed_folder() -> Path:
 
 
 def packed_layer(layer: Layer, progress: Progress) -> Packed:
+    """Returns the layer's compressed form, and compresses it only if the cache lacks that."""
     record = packed_folder() / f"{layer.digest.removeprefix('sha256:')}.json"
     with suppress(OSError, ValueError, TypeError):
         known = Packed(**json.loads(record.read_bytes()))
@@ -56,7 +59,7 @@ def packed_layer(layer: Layer, progress: Progress) -> Packed:
 
 
 def store_file(content: bytes, suffix: str) -> str:
-    """Puts a small file beside the layers, and returns its name."""
+    """Writes a small file beside the layers, named by its hash, and returns the name."""
     name = hashlib.sha256(content).hexdigest() + suffix
     with atomic_write(packed_folder() / name) as file:
         file.write(content)
@@ -64,6 +67,7 @@ def store_file(content: bytes, suffix: str) -> str:
 
 
 def copy_files(names: list[str], folder: Path) -> None:
+    """Copies the named files from the cache into a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         with (packed_folder() / name).open("rb") as source, atomic_write(folder / name) as copy:

@@ -20,19 +20,21 @@ from gpurig.store.store import Store
 
 @dataclass(frozen=True)
 class Prepared:
+    """The playbook's variables, which name the packed files in the cache."""
+
     variables: dict[str, Any]
     # The lock's warnings.
     findings: Sequence[Finding] = ()
 
     @property
     def unpacked_bytes(self) -> int:
-        return self._most("size")
+        return self._largest_total("size")
 
     @property
     def packed_bytes(self) -> int:
-        return self._most("packed_size")
+        return self._largest_total("packed_size")
 
-    def _most(self, key: str) -> int:
+    def _largest_total(self, key: str) -> int:
         environments = self.variables["gpurig_environments"].values()
         return max((sum(layer[key] for layer in it["layers"]) for it in environments), default=0)
 
@@ -46,25 +48,29 @@ def prepare(
     locked: bool = False,
     offline: bool = False,
 ) -> Prepared:
-    """`prefixes` are the spec's in full, one for each home folder if it starts with ~."""
+    """Locks the spec, builds and compresses its layers, and returns the playbook's variables.
+
+    `prefixes` are the absolute paths to build for. A prefix that starts with ~ needs one for each
+    distinct home folder among the hosts.
+    """
     machine, store = Machine(None, progress), Store(progress, offline)
     current = current_lock(project, store, LockSandbox(store, machine), locked, offline)
     lock = prepare_store(project, current, store).lock
-    typed = project.spec.prefix or PREFIX
-    if prefixes is None:  # Any home gives the sizes.
-        prefixes = [typed.replace("~", "/home/admin")]
+    prefix = project.spec.prefix or PREFIX
+    if prefixes is None:  # Any home folder will do for measuring the layers.
+        prefixes = [prefix.replace("~", "/home/admin")]
     environments = {}
     for layout in map(Layout, prefixes):
         layers = prefixed_layers(lock, layout, store, lambda: machine.sandbox)
         environments[layout.prefix] = variables.environment_variables(
             lock, layout, layers, progress
         )
-    # Environments side by side would fight over one home, so only a spec that asks gets them.
+    # Environments with a prefix share one home, so they get dotfiles only if the spec names some.
     has_dotfiles = project.spec.prefix is None or project.spec.dotfiles
     return Prepared(
         {
             "gpurig_format": variables.FORMAT,
-            "gpurig_prefix": typed,
+            "gpurig_prefix": prefix,
             "gpurig_folder": str(packed_folder()),
             "gpurig_apt": variables.apt_packages(lock),
             "gpurig_glibc": variables.lowest_glibc(lock),

@@ -20,14 +20,14 @@ Event = dict[str, Any]
 _POLL_SECONDS = 0.05
 _FORKS = 20
 _SYSTEM_CONFIG = "/etc/ansible/ansible.cfg"
-# The user's own variables override these.
+# The user's environment overrides _DEFAULTS, and _SETTINGS overrides the user's environment.
 _DEFAULTS = {"ANSIBLE_FORKS": str(_FORKS), "ANSIBLE_TIMEOUT": "20"}
 _SETTINGS = {
     "ANSIBLE_HOST_KEY_CHECKING": "true",
     "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
     "ANSIBLE_HOST_PATTERN_MISMATCH": "ignore",
     "ANSIBLE_RETRY_FILES_ENABLED": "false",
-    # It refuses a locale that is not UTF-8.
+    # Ansible refuses a locale that is not UTF-8.
     "LC_ALL": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
@@ -36,17 +36,23 @@ _SETTINGS = {
 def run_playbook(
     name: str, arguments: Sequence[str], on_event: Callable[[Event], None], show: bool
 ) -> None:
-    """With `show`, Ansible's own output goes to standard error."""
+    """Runs a shipped playbook, and calls `on_event` for each event of the callback plugin.
+
+    With `show`, Ansible's output goes to standard error. Raises BadInput if no host was tried.
+    """
     if not shutil.which("ssh"):
         remedy = "Install it: `sudo apt-get install openssh-client`."
         raise ToolFailed.of("ssh-failed", "Provisioning needs the ssh command.", remedy)
     with _work_folder() as work, (work / "log").open("w+", errors="replace") as log:
         (work / "events").touch()
-        own = {"GPURIG_EVENTS": str(work / "events"), "ANSIBLE_SSH_CONTROL_PATH_DIR": str(work)}
+        for_this_run = {
+            "GPURIG_EVENTS": str(work / "events"),
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(work),
+        }
         program = [sys.executable, "-P", "-m", "ansible", "playbook"]
         process = subprocess.Popen(
             [*program, str(shipped.ANSIBLE / name), *arguments],
-            env=_DEFAULTS | _without_compression() | os.environ | _SETTINGS | own,
+            env=_DEFAULTS | _without_compression() | os.environ | _SETTINGS | for_this_run,
             stdout=sys.stderr if show else log,
             stderr=sys.stderr if show else log,
         )
@@ -64,7 +70,10 @@ def run_playbook(
 
 
 def _without_compression() -> dict[str, str]:
-    """Ansible's own default has ssh compress the layers again, which is slower than unpacking."""
+    """Returns the variable that turns off ssh's compression, unless the user set ssh_args.
+
+    Ansible's default compresses the layers a second time, which is slower than unpacking them.
+    """
     chosen = os.environ.get("ANSIBLE_CONFIG", "")
     places = (chosen, f"{chosen}/ansible.cfg", "ansible.cfg", "~/.ansible.cfg", _SYSTEM_CONFIG)
     for place in places:
@@ -75,6 +84,7 @@ def _without_compression() -> dict[str, str]:
 
 
 def _events(path: Path, process: "subprocess.Popen[bytes]") -> Iterator[Event]:
+    """Yields the lines of JSON that are appended to the file, until the process ends."""
     with path.open("rb") as stream:
         pending, ended = b"", False
         while not ended:
@@ -87,7 +97,7 @@ def _events(path: Path, process: "subprocess.Popen[bytes]") -> Iterator[Event]:
 
 @contextmanager
 def _work_folder() -> Iterator[Path]:
-    """It holds this run's SSH sockets too, whose paths must be short."""
+    """Yields a folder with a short path, as SSH's control sockets need, and closes them after."""
     with TemporaryDirectory(prefix="gpurig-") as folder:
         try:
             yield Path(folder)

@@ -30,6 +30,8 @@ _VERIFIED_AT_ONCE = 8
 
 @dataclass(frozen=True, kw_only=True)
 class ProvisionOptions:
+    """The flags of `gpurig provision`, which docs/hosts.md describes."""
+
     host: str | None = None
     inventory: str | None = None
     key: Path | None = None
@@ -45,12 +47,14 @@ class ProvisionOptions:
     layers_url: str | None = None
     write_vars: Path | None = None
     write_layers: Path | None = None
-    ssh_options: tuple[str, ...] = ()  # Each for ssh's -o.
+    ssh_options: tuple[str, ...] = ()  # Each is passed to ssh with -o.
     ansible_arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class HostResult:
+    """How provisioning and verifying one host went. `changed` counts Ansible's tasks."""
+
     name: str
     changed: int
     findings: list[Finding]
@@ -64,14 +68,17 @@ class HostResult:
 
 
 def preflight_findings(project: Project, gpu: str, system: str) -> list[Finding]:
-    """Why the spec cannot go on a bare host with this card and a system such as debian-12."""
+    """Returns why the spec cannot go on a new host with this card and system, if it cannot."""
     return driver_findings(project.spec.stack, _card(gpu), system)
 
 
 def provision_hosts(
     project: Project, options: ProvisionOptions, progress: Progress
 ) -> list[HostResult]:
-    """With neither a host nor an inventory, it only writes the files that the options name."""
+    """Builds the layers, runs the playbook on the hosts, and verifies each that succeeded.
+
+    With neither a host nor an inventory, it only writes the files that the options name.
+    """
     check_options(project, options)
     gpu = _card(options.gpu) if options.gpu else None
     with scratch() as work:
@@ -80,7 +87,7 @@ def provision_hosts(
         if (project.spec.prefix or "").startswith("~"):
             homes = _survey_homes(str(project.spec.prefix), inventory, options)
             if not (prefixes := sorted({it.prefix for it in homes if it.prefix})):
-                return [_result(outcome) for outcome in homes]
+                return [_result(play) for play in homes]
         prepared = prepare(
             project,
             progress,
@@ -89,7 +96,7 @@ def provision_hosts(
             locked=options.locked,
             offline=options.offline,
         )
-        variables = prepared.variables | _chosen(options, gpu)
+        variables = prepared.variables | _flag_variables(options, gpu)
         if options.write_layers:
             copy_files(named_files(variables), options.write_layers)
             variables["gpurig_folder"] = str(options.write_layers.resolve())
@@ -99,13 +106,13 @@ def provision_hosts(
             return []
         write_variables(variables, work / "variables.yml")
         arguments = [*inventory, "-e", f"@{work / 'variables.yml'}", *["--check"] * options.check]
-        outcomes = _run(arguments, options, progress)
-    for outcome in outcomes:
-        outcome.findings += prepared.findings
-    if not options.verify or _only_looks(options):
-        return [_result(outcome) for outcome in outcomes]
+        plays = _run(arguments, options, progress)
+    for play in plays:
+        play.findings += prepared.findings
+    if not options.verify or _is_check_mode(options):
+        return [_result(play) for play in plays]
     with ThreadPoolExecutor(_VERIFIED_AT_ONCE) as pool:
-        return list(pool.map(lambda it: _verified(it, options, progress), outcomes))
+        return list(pool.map(lambda it: _verify(it, options, progress), plays))
 
 
 def check_options(project: Project, options: ProvisionOptions) -> None:
@@ -152,19 +159,19 @@ def _start_of(path: Path) -> bytes:
         return file.read(1000)
 
 
-def _card(typed: str) -> str:
+def _card(text: str) -> str:
     try:
-        return values.card(typed)
+        return values.card(text)
     except values.BadValue as error:
         raise BadInput.of("bad-flag", f"--gpu: {error.problem}", error.remedy) from None
 
 
-def _only_looks(options: ProvisionOptions) -> bool:
+def _is_check_mode(options: ProvisionOptions) -> bool:
     return options.check or bool({"--check", "-C"} & {*options.ansible_arguments})
 
 
-def _chosen(options: ProvisionOptions, gpu: str | None) -> dict[str, Any]:
-    """Only what was asked for, so that an inventory can set the rest for each host."""
+def _flag_variables(options: ProvisionOptions, gpu: str | None) -> dict[str, Any]:
+    """Returns variables for only the flags that were given, so an inventory can set the rest."""
     chosen = {
         "gpurig_gpu": gpu,
         "gpurig_reboot": options.reboot,
@@ -177,11 +184,12 @@ def _chosen(options: ProvisionOptions, gpu: str | None) -> dict[str, Any]:
 
 
 def _inventory_arguments(options: ProvisionOptions, work: Path) -> list[str]:
+    """Returns Ansible's arguments for reaching the hosts, or none if there are no hosts."""
     if options.host is not None:
         address = parse_address(options.host)
         reach = {"ansible_host": address.name, "ansible_user": address.user}
         known = {name: it for name, it in (reach | {"ansible_port": address.port}).items() if it}
-        # Named without its port, which Ansible would read as one again.
+        # The inventory's name has no port, since Ansible would parse one out of it.
         write_variables({"all": {"hosts": {address.name: known}}}, work / "hosts.yml")
     elif options.inventory is None:
         return []
@@ -196,6 +204,7 @@ def _inventory_arguments(options: ProvisionOptions, work: Path) -> list[str]:
 def _survey_homes(
     prefix: str, inventory: Sequence[str], options: ProvisionOptions
 ) -> list[PlayResult]:
+    """Asks each host what a prefix that starts with ~ expands to there."""
     given = json.dumps({"gpurig_prefix": prefix})
     return _run([*inventory, "-e", given], options, Progress(), "homes.yml")
 
@@ -206,44 +215,42 @@ def _run(
     progress: Progress,
     playbook: str = "site.yml",
 ) -> list[PlayResult]:
-    outcomes: dict[str, PlayResult] = {}
-    label = "would change" if _only_looks(options) else "changed"
+    plays: dict[str, PlayResult] = {}
+    label = "would change" if _is_check_mode(options) else "changed"
 
-    def take(event: Event) -> None:
+    def on_event(event: Event) -> None:
         name = options.host or event["host"]
-        outcomes.setdefault(name, PlayResult(name)).take(event)
+        plays.setdefault(name, PlayResult(name)).take(event)
         if event["event"] == "changed":
             progress.say(f"  {name}: {label}: {event['task']}")
 
     progress.say(f"Provisioning {options.host or options.inventory}")
     verbose = any(re.fullmatch("-v+|--verbose|-D|--diff", it) for it in options.ansible_arguments)
-    run_playbook(playbook, [*arguments, *options.ansible_arguments], take, show=verbose)
-    for outcome in outcomes.values():
-        if not outcome.finished and not has_errors(outcome.findings):
+    run_playbook(playbook, [*arguments, *options.ansible_arguments], on_event, show=verbose)
+    for play in plays.values():
+        if not play.finished and not has_errors(play.findings):
             remedy = "Run this again, with `-- -v` to see why."
-            outcome.findings.append(Finding("task-failed", "error", "Ansible stopped.", remedy))
-    return [outcomes[name] for name in sorted(outcomes)]
+            play.findings.append(Finding("task-failed", "error", "Ansible stopped.", remedy))
+    return [plays[name] for name in sorted(plays)]
 
 
-def _result(outcome: PlayResult) -> HostResult:
-    return HostResult(
-        outcome.name, outcome.changed, outcome.findings, outcome.exit_status, outcome.prefix
-    )
+def _result(play: PlayResult) -> HostResult:
+    return HostResult(play.name, play.changed, play.findings, play.exit_status, play.prefix)
 
 
-def _verified(outcome: PlayResult, options: ProvisionOptions, progress: Progress) -> HostResult:
+def _verify(play: PlayResult, options: ProvisionOptions, progress: Progress) -> HostResult:
     # Imported here because it brings in pytest.
     from gpurig.verify.run import verify_target
 
-    result, target = _result(outcome), outcome.target
+    result, target = _result(play), play.target
     if not result.ok:
         return result
     try:
         if target is None:
             problem = "It is not reached by SSH, so it was not verified."
             raise Faulty.of("not-verified", problem, "Add --no-verify, and verify it there.")
-        progress.say(f"Verifying {outcome.name}")
-        report = verify_target(target, None, options.require_gpu, prefix=outcome.prefix)
+        progress.say(f"Verifying {play.name}")
+        report = verify_target(target, None, options.require_gpu, prefix=play.prefix)
     except GpurigError as error:
         findings = [*result.findings, *error.findings]
         return replace(result, findings=findings, exit_status=error.exit_status)

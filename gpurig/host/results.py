@@ -1,4 +1,4 @@
-"""Turns Ansible's events into one outcome for each host, with its failure as a finding."""
+"""Turns Ansible's events into one result for each host, with any failure as a finding."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from gpurig.target.base import Target
 from gpurig.target.local import LocalTarget
 from gpurig.target.ssh import SSH_ARGUMENTS, SshTarget
 
-# The first that matches counts: a pattern, the code, the problem and the remedy.
+# Each row has a pattern, a code, a problem and a remedy. The first match wins.
 _CAUSES = (
     (
         r"No space left on device|[Dd]isk quota exceeded|don't have enough free space",
@@ -44,11 +44,13 @@ _CAUSES = (
         "If it wants a password, add `-- --ask-become-pass`.",
     ),
 )
-_TOOLS_FAULT = re.compile(r"disk-full|host-.*|ssh-.*|no-sudo|.*-failed")
+_TOOL_FAILURE_CODE = re.compile(r"disk-full|host-.*|ssh-.*|no-sudo|.*-failed")
 
 
 @dataclass
 class PlayResult:
+    """What the playbook has done on one host so far."""
+
     name: str
     changed: int = 0
     findings: list[Finding] = field(default_factory=list)
@@ -57,6 +59,7 @@ class PlayResult:
     finished: bool = False
 
     def take(self, event: Event) -> None:
+        """Updates the result with one of this host's events."""
         if event["event"] == "finished":
             self.changed, self.finished = event["changed"], True
             return
@@ -69,22 +72,25 @@ class PlayResult:
     @property
     def exit_status(self) -> int:
         codes = [it.code for it in self.findings if it.severity == "error"]
-        if any(map(_TOOLS_FAULT.fullmatch, codes)):
+        if any(map(_TOOL_FAILURE_CODE.fullmatch, codes)):
             return ToolFailed.exit_status
         return Faulty.exit_status if codes else 0
 
     @property
     def target(self) -> Target | None:
-        """The way that Ansible went, on a connection of its own, which has the new variables."""
-        way = self.connection
-        if way.get("kind") != "ssh":
-            return LocalTarget() if way.get("kind") == "local" else None
+        """The host, reached with Ansible's settings, or None if that was not by SSH or locally.
+
+        It uses a new connection, because only a new login has the environment's variables.
+        """
+        connection = self.connection
+        if connection.get("kind") != "ssh":
+            return LocalTarget() if connection.get("kind") == "local" else None
         arguments = [*SSH_ARGUMENTS, "-o", "ControlMaster=no", "-o", "ControlPath=none"]
         for flag, option in (("-i", "private_key_file"), ("-l", "remote_user"), ("-p", "port")):
-            arguments += [flag, str(way[option])] if way.get(option) else []
+            arguments += [flag, str(connection[option])] if connection.get(option) else []
         for option in ("ssh_args", "ssh_common_args", "ssh_extra_args"):
-            arguments += shlex.split(way.get(option) or "")
-        return SshTarget(self.name, (*arguments, "--", way["host"]))
+            arguments += shlex.split(connection.get(option) or "")
+        return SshTarget(self.name, (*arguments, "--", connection["host"]))
 
 
 def _failure(event: Event) -> Finding:

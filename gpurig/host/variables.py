@@ -30,14 +30,14 @@ _ROLES = {
     "pytorch": re.compile(r"wheel-(torch.*|triton|nvidia-.*)"),
     "tvm": re.compile(r"wheel-(apache-)?tvm.*"),
 }
-# What conda's packages are solved for.
+# The glibc version that conda's packages are resolved for.
 _OLDEST_GLIBC = "2.28"
 
 
 def environment_variables(
     lock: Lock, layout: Layout, layers: Sequence[Layer], progress: Progress
 ) -> dict[str, Any]:
-    """One entry of gpurig_environments."""
+    """Compresses one prefix's layers, and returns its entry of gpurig_environments."""
     settings = list(settings_entries(lock, ()))
     if not layout.is_default:
         settings.append(file(f"{PREFIX.lstrip('/')}/bin/activate", activate_script(lock, layout)))
@@ -71,13 +71,16 @@ def environment_variables(
 
 
 def apt_packages(lock: Lock) -> list[str]:
-    """By name alone: the lock's versions are Debian 12's."""
+    """Returns the apt packages without versions, since the lock's are only Debian 12's."""
     names = {request.partition("=")[0] for request in lock.debian.requests}
     return sorted(names | {"ca-certificates", "libgomp1"})
 
 
 def lowest_glibc(lock: Lock) -> str:
-    """A wheel's name can hold several platforms, and it runs on the oldest of them."""
+    """Returns the oldest glibc that all the lock's packages run on.
+
+    A wheel's name can list several platforms, and the wheel needs only the oldest of them.
+    """
     needs = [_OLDEST_GLIBC]
     for wheel in lock.pypi.wheels:
         if not re.search(r"manylinux\d", wheel.file):
@@ -87,6 +90,7 @@ def lowest_glibc(lock: Lock) -> str:
 
 
 def dotfiles_archive(dotfiles: Sequence[Dotfile]) -> str:
+    """Stores the dotfiles in the cache as a tar in base64, and returns the file's name."""
     entries = (file(it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles)
     return store_file(
         base64.b64encode(b"".join(tar_chunks(entries, add_parents=False))), ".dotfiles"
@@ -94,6 +98,7 @@ def dotfiles_archive(dotfiles: Sequence[Dotfile]) -> str:
 
 
 def named_files(variables: Mapping[str, Any]) -> list[str]:
+    """Returns the name of every file in the cache that the variables refer to."""
     names = [variables["gpurig_cards"], variables["gpurig_dotfiles"]]
     for environment in variables["gpurig_environments"].values():
         names += [environment["manifest"], *(layer["file"] for layer in environment["layers"])]

@@ -1,4 +1,7 @@
-"""Judges the path from the PCI bus to cuInit. Does no I/O."""
+"""Finds why a machine's driver offers no GPU, checking each step from the PCI bus to cuInit.
+
+It judges facts that have been collected already, and does no I/O.
+"""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +22,10 @@ _NEARLY_FULL = 0.95
 
 
 def driver_findings(machine: Machine, cuda: Loaded, why_no_gpu: str | None) -> list[Finding]:
-    """`why_no_gpu` is Docker's reason, if the target is a container that was refused a GPU."""
+    """Returns the first fault that stops the driver from working, and any lesser warnings.
+
+    `why_no_gpu` is Docker's reason, if the target is a container that was refused a GPU.
+    """
     library = cuda.facts.get("libcuda") or machine.get("libcuda") or ""
     findings = []
     if "/stubs/" in library or cuda.facts.get("cu_init") == _STUB_STATUS:
@@ -29,17 +35,18 @@ def driver_findings(machine: Machine, cuda: Loaded, why_no_gpu: str | None) -> l
     if not driver_works(machine, cuda):
         findings += _hardware(machine) or _module(machine) or _access(machine, library, why_no_gpu)
         findings = findings or _unexplained(machine, cuda)
-    return [*findings, *_surroundings(machine)]
+    return [*findings, *_warnings(machine)]
 
 
 def driver_works(machine: Machine, cuda: Loaded) -> bool:
-    """Without a Python to ask the driver itself, nvidia-smi is believed."""
+    """Returns whether CUDA saw a GPU or, if no Python could ask CUDA, whether nvidia-smi did."""
     if cuda.facts:
         return bool(cuda.facts.get("capabilities"))
     return bool(machine.smi_rows) and not _hidden(machine)
 
 
 def _hardware(machine: Machine) -> list[Finding]:
+    """Finds a missing card, or one that another kernel module has taken."""
     if not machine.gpus and not machine.get("wsl"):
         return [cause_finding("no-gpu", "The PCI bus has no NVIDIA GPU.")]
     if "nouveau" in machine.holders and "nvidia" not in machine.holders:
@@ -57,6 +64,7 @@ def _hardware(machine: Machine) -> list[Finding]:
 
 
 def _module(machine: Machine) -> list[Finding]:
+    """Finds a kernel module that is of the wrong branch or kind, or is not loaded."""
     installed = machine.driver or _library_version(machine.get("libcuda") or "")
     stack = Stack(gpus=machine.gpus, driver=installed)
     if wrong_branch := misfits(stack, machine.get("distribution")):
@@ -105,6 +113,7 @@ def _not_loaded(machine: Machine, stack: Stack) -> list[Finding]:
 
 
 def _access(machine: Machine, library: str, why_no_gpu: str | None) -> list[Finding]:
+    """Finds what keeps this process from a loaded driver: its library, devices or variables."""
     if why_no_gpu:
         return explained("Docker", why_no_gpu) or [
             cause_finding("container-without-gpu", f"{why_no_gpu}.")
@@ -137,7 +146,10 @@ def _access(machine: Machine, library: str, why_no_gpu: str | None) -> list[Find
 
 
 def _hidden(machine: Machine) -> bool:
-    """CUDA stops reading the list at its first invalid entry."""
+    """Returns whether CUDA_VISIBLE_DEVICES hides every GPU.
+
+    Only its first entry is checked, because CUDA stops reading at the first invalid one.
+    """
     value = machine.get("CUDA_VISIBLE_DEVICES")
     first = (value or "").partition(",")[0].strip()
     if value is None or first.startswith(("GPU-", "MIG-")):
@@ -152,6 +164,7 @@ def _library_version(path: str) -> str | None:
 
 
 def _unexplained(machine: Machine, cuda: Loaded) -> list[Finding]:
+    """Diagnoses the driver's error messages, for when no other check found a cause."""
     if machine.get("nvidia_smi_started") and not machine.get("finished"):
         return [cause_finding("gpu-fault", "nvidia-smi hangs.")]
     if cuda.stopped and cuda.facts:
@@ -159,17 +172,17 @@ def _unexplained(machine: Machine, cuda: Loaded) -> list[Finding]:
     facts = cuda.facts
     result = facts.get("driver_error") or f"cuInit: {facts.get('cu_init_name')}"
     output = "\n".join([*machine.all("kernel_log"), *machine.all("nvidia_smi"), result])
-    # The module and the card have been seen, so the causes that deny them are wrong.
-    denied = ("no-gpu", "driver-not-loaded", "container-without-gpu")
-    found = [it for it in explained("The driver", output) if it.code not in denied]
+    # The module and the card have been seen, which rules these causes out.
+    ruled_out = ("no-gpu", "driver-not-loaded", "container-without-gpu")
+    found = [it for it in explained("The driver", output) if it.code not in ruled_out]
     detail = result.strip().splitlines()[-1] if facts else " ".join(machine.all("nvidia_smi"))
     return found or [
         cause_finding("gpu-fault", f"The driver is loaded, but offers no GPU ({detail}).")
     ]
 
 
-def _surroundings(machine: Machine) -> Iterator[Finding]:
-    """What does not stop the GPU from working here and now."""
+def _warnings(machine: Machine) -> Iterator[Finding]:
+    """Yields warnings about faults that do not stop the GPU from working at present."""
     if machine.gpus and machine.get("docker") and not machine.get("container_toolkit"):
         problem = "Docker is installed without NVIDIA's container toolkit, so --gpus will fail."
         yield cause_finding("container-runtime-missing", problem, severity="warning")

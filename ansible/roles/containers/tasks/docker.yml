@@ -47,7 +47,7 @@
 - name: Add NVIDIA's runtime to Docker's settings
   when: "'nvidia' not in containers_settings.runtimes | default({})"
   block:
-    # It stays until Docker has restarted, so that a killed run is healed.
+    # This marker stays until Docker has restarted, so that the next run finishes a killed one.
     - name: Note that Docker must restart
       ansible.builtin.copy:
         dest: /run/gpurig-restart-docker

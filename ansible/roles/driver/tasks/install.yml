@@ -46,7 +46,7 @@
   changed_when: false
   register: driver_headers
 
-# Where the running kernel has left the archive, this brings the current one.
+# If apt no longer has the running kernel's headers, this also installs the current kernel.
 - name: Install the kernel's headers and DKMS
   ansible.builtin.apt:
     name: "{{ ['dkms', 'kmod'] + ([] if driver_is_custom_kernel else driver_kernel_packages) }}"

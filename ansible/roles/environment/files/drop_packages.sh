@@ -13,7 +13,7 @@ dropped=$(find . -name 'added-*' | cut -c9- | grep -vxF "$wanted" || true)
 
 unneeded() { apt-get --simulate autoremove | sed -n 's/^Remv \([^ ]*\).*/\1/p'; }
 if [ -n "$dropped" ]; then
-    # What was unneeded before is not ours to remove. Kept on disk, in case this run is killed.
+    # Packages that were unneeded already must stay. Their list is saved in case this run is killed.
     if [ ! -e unneeded ]; then { echo none && unneeded; } >unneeded.new && mv unneeded.new unneeded; fi
     for package in $dropped; do apt-mark auto "$package" >/dev/null 2>&1 || true; done
     unneeded | grep -vxFf unneeded |

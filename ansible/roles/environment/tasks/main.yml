@@ -16,11 +16,12 @@
           /etc/ld.so.conf.d/gpurig.conf: "/usr/local/cuda/lib64\n"
         blocks:
           /etc/environment: "{{ environment_variables | gpurig_pam_lines }}"
-        # bash reads this under an sshd without PAM too. It returns early unless it is interactive.
+        # bash reads this file even under an sshd without PAM. The block goes first, because the
+        # file returns early in a shell that is not interactive.
         opening_blocks:
           /etc/bash.bashrc: "[ ! -r /etc/profile.d/gpurig.sh ] || . /etc/profile.d/gpurig.sh\n"
 
-    # Debian's cron takes every variable from PAM but this one.
+    # Debian's cron takes every variable from PAM except PATH.
     - name: Set the PATH in the user's crontab
       ansible.builtin.cron:
         user: "{{ preflight_found.user[0] }}"

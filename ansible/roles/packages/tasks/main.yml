@@ -2,7 +2,7 @@
   when: packages_missing != [] and preflight_has_root
   become: "{{ preflight_become }}"
   block:
-    # First, so that they are known as ours even if this run is killed.
+    # This comes first, so that the packages are known as gpurig's even if this run is killed.
     - name: Note which apt packages gpurig adds
       ansible.builtin.raw: >-
         sh -c 'mkdir -p -m 755 /var/lib/gpurig /var/lib/gpurig/apt && cd /var/lib/gpurig/apt && touch "$@"'

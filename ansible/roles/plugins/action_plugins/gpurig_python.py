@@ -9,7 +9,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-# Its arguments are the folder and the archive's name.
+# Both scripts take the folder and the archive's name. _CHECK exits with 9 if the archive must be
+# unpacked, and _UNPACK exits with 9 if its Python is too old for Ansible.
 _CHECK = '[ "$(cat "$0/source")" = "$1" ] || { rm -rf "$0" && mkdir -p "$0" && exit 9; }'
 _UNPACK = """cd "$0" && tar -xzf python.tgz && rm python.tgz || exit
 opt/gpurig/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 9))' || exit 9

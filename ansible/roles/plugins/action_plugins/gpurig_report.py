@@ -1,4 +1,4 @@
-"""Shows findings, and fails the host on an error. Under --check, it can stand for a change."""
+"""Shows findings, and fails the host on an error. `changed` reports a change under --check."""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """Runs a shell script that needs no Python, and returns its `name value` lines as lists by name.
 
-It also says how the host was reached, so that `verify` can go the same way.
+It also returns the connection's settings, so that `verify` can reach the host in the same way.
 """
 
 import shlex

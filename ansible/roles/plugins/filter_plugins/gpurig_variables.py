@@ -10,9 +10,12 @@ _SETTING = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)=["']?(.*?)["']?\s*$""")
 
 
 def pam_variables(existing: str, environment: Mapping[str, Any]) -> dict[str, str]:
-    """Our search paths go before those that `existing`, the text of /etc/environment, sets."""
+    """Returns the variables for /etc/environment, whose present text is `existing`.
+
+    The environment's search paths go before those that the file already sets.
+    """
     theirs = {"PATH": _USUAL_PATH} | dict(_SETTING.findall(_OUR_BLOCK.sub("", existing)))
-    # The host has a language of its own. PAM would cut a value short at # or a line's end.
+    # The host keeps its LANG. Values with # or a line break are left out, as PAM would cut them.
     variables = {
         name: value
         for name, value in environment["variables"].items()

@@ -13,7 +13,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 
 def _with_components(text: str, is_deb822: bool, number: int, components: list[str]) -> str:
-    """`number` counts from 1: the stanzas of a .sources file, or the lines of a .list."""
+    """Adds components to one source. `number` is its stanza or line, counted from 1."""
     added = "".join(f" {name}" for name in components)
     if is_deb822:
         fields = list(re.finditer(r"(?mi)^Components:.*?(?=\s*$)", text))
@@ -45,7 +45,7 @@ def main() -> None:
             )
     edits = {tuple(entry.rsplit(":", 1)): sorted(names) for entry, names in absent.items() if names}
     for (name, number), components in edits.items():
-        # apt passes over files with this ending in silence.
+        # apt ignores files that end in .orig, without a warning.
         path, backup = Path(name), Path(f"{name}.orig")
         if not backup.exists():
             backup.write_bytes(path.read_bytes())

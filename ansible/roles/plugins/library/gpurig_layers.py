@@ -23,7 +23,7 @@ from ansible.module_utils.urls import open_url
 _ARGUMENTS = {
     "step": {"required": True, "choices": ["plan", "unpack", "switch", "discard"]},
     "prefix": {"required": True},
-    # Compressed and in base64. Left out, it is the installed one.
+    # The manifest, compressed and in base64. Without it, the one on the host is used.
     "manifest": {},
     # The user whose SSH login writes the layers.
     "sender": {"type": "int", "default": -1},
@@ -33,12 +33,12 @@ _ARGUMENTS = {
 _ATTEMPTS = 4
 
 
-class Refusal(Exception):
-    """Its arguments are a finding's code, problem and remedy."""
+class StepFailed(Exception):
+    """A failure to report as a finding. Its arguments are the code, problem and remedy."""
 
 
 def _fetch(url: str, path: Path) -> None:
-    """Carries on from the bytes that an earlier try left."""
+    """Downloads a file, resuming from the bytes that an earlier attempt left."""
     for attempt in range(_ATTEMPTS):
         done = path.stat().st_size if path.exists() else 0
         try:
@@ -58,7 +58,9 @@ def _fetch(url: str, path: Path) -> None:
                 break
         time.sleep(2**attempt / 2)
     problem = f"Could not download {re.sub(r'//[^/]*@', '//', url)}: {reason}."
-    raise Refusal("download-failed", problem, "Serve the folder that --write-layers makes there.")
+    raise StepFailed(
+        "download-failed", problem, "Serve the folder that --write-layers makes there."
+    )
 
 
 def _unpack(environment: Environment, layer: dict[str, Any], url: str | None, folder: Path) -> None:
@@ -69,7 +71,9 @@ def _unpack(environment: Environment, layer: dict[str, Any], url: str | None, fo
         found = sha256_of(str(packed))
         if found != layer["sha256"]:
             problem = f"Layer {layer['name']} arrived with sha256 {found}, not {layer['sha256']}."
-            raise Refusal("download-failed", problem, "Write the layers again, and run it again.")
+            raise StepFailed(
+                "download-failed", problem, "Write the layers again, and run it again."
+            )
         environment.unpack(layer["name"], str(packed))
     finally:
         packed.unlink()
@@ -83,7 +87,7 @@ def _set_aside(folder: str) -> dict[str, str]:
 
 def _run(step: str, environment: Environment, state: Path, given: dict[str, Any]) -> dict[str, Any]:
     if step == "plan":
-        planned = environment.plan(only_look=False)
+        planned = environment.plan(check_mode=False)
         if planned["lacking"]:
             (state / "incoming").mkdir(mode=0o700, exist_ok=True)
             os.chown(state / "incoming", given["sender"], -1)
@@ -97,19 +101,19 @@ def _run(step: str, environment: Environment, state: Path, given: dict[str, Any]
     return {"changed": True}
 
 
-def _step(given: dict[str, Any], only_look: bool) -> dict[str, Any]:
+def _step(given: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     step, state = given["step"], Path(state_folder(given["prefix"]))
     if given["manifest"]:
         manifest = zlib.decompress(base64.b64decode(given["manifest"])).decode()
     else:
         manifest = (state / ("manifest.json" if step == "plan" else "next.json")).read_text()
     environment = Environment(manifest)
-    if only_look:
-        return dict(environment.plan(only_look))
+    if check_mode:
+        return dict(environment.plan(check_mode))
     state.mkdir(parents=True, exist_ok=True)
-    with (state / "lock").open("w") as turn:
+    with (state / "lock").open("w") as lock:
         # A killed run's last step may still be at work.
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             return _run(step, environment, state, given)
         except OSError as error:
@@ -123,8 +127,8 @@ def main() -> None:
     os.umask(0o022)
     try:
         module.exit_json(**_step(module.params, module.check_mode))
-    except Refusal as refusal:
-        code, problem, remedy = refusal.args
+    except StepFailed as failure:
+        code, problem, remedy = failure.args
         finding = {"code": code, "severity": "error", "problem": problem, "remedy": remedy}
         module.fail_json(msg=f"{problem} {remedy}", findings=[finding])
     except OSError as error:

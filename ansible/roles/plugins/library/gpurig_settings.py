@@ -1,7 +1,7 @@
 #!/usr/bin/python
 """Writes the system's settings for an environment, and brings the loader's cache up to date.
 
-One task where `copy`, `blockinfile` and `command` would take five, each a round trip for a fleet.
+With `copy`, `blockinfile` and `command` this would be five tasks, each a round trip to every host.
 """
 
 from __future__ import annotations
@@ -55,7 +55,8 @@ def main() -> None:
             _write(module, path, text)
     except OSError as error:
         module.fail_json(msg=str(error))
-    # Always, since a handler is lost when a run is killed. -X makes no links in the toolkit.
+    # ldconfig always runs, since a killed run would lose a handler. -X stops it from making links
+    # in the toolkit.
     before = _read(str(_LOADER_CACHE))
     module.run_command(["/sbin/ldconfig", "-X"], check_rc=True)
     module.exit_json(changed=bool(changes) or _read(str(_LOADER_CACHE)) != before)

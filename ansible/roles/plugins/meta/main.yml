@@ -1,2 +1,2 @@
-# It has no tasks, only the modules and filters that the other roles share.
+# This role has no tasks, only the modules and filters that the other roles share.
 dependencies: []

@@ -1,4 +1,4 @@
-"""Files and folders on a host: telling gpurig's own from others, and swapping them."""
+"""File operations on a host: marking files as gpurig's, linking them, and swapping folders."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def state_folder(tree: str) -> str:
-    """Beside the tree, so that it is on the same file system and the tree stays the image's."""
+    """Returns the folder for a tree's manifest and staged files.
+
+    It is beside the tree, so that it is on the same file system and adds nothing to the tree.
+    """
     parent, name = os.path.split(tree)
     return f"{parent}/.{name}.provision"
 
@@ -33,7 +36,7 @@ def sha256_of(path: str) -> str:
 
 
 def walk(folder: str) -> Iterator[os.DirEntry[str]]:
-    """A folder comes after what it holds, so each can be removed in turn."""
+    """Yields every entry below a folder, contents first, so that each can be removed in turn."""
     for entry in list(os.scandir(folder)) if os.path.isdir(folder) else ():
         if entry.is_dir(follow_symlinks=False):
             yield from walk(entry.path)
@@ -48,7 +51,7 @@ def remove(path: str) -> None:
 
 
 def share(source: str, destination: str) -> None:
-    """A hard link where the file system allows one, else a copy."""
+    """Makes a hard link where the file system allows one, and otherwise a copy."""
     try:
         os.link(source, destination, follow_symlinks=False)
     except OSError:
@@ -56,7 +59,7 @@ def share(source: str, destination: str) -> None:
 
 
 def put_in_place(new: str, tree: str) -> None:
-    """In one step where the file system can. What was there is left at `new`."""
+    """Swaps `new` with `tree`, atomically where the file system can. The old tree ends at `new`."""
     if not os.path.exists(tree):
         os.rename(new, tree)
         return

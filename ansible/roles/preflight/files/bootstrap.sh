@@ -1,4 +1,4 @@
-# Heals an interrupted dpkg, and installs the Python that Ansible's modules need.
+# Finishes an interrupted dpkg run, and installs the Python that Ansible's modules need.
 export DEBIAN_FRONTEND=noninteractive PATH=/usr/sbin:/usr/bin:/sbin:/bin
 install() {
     dpkg --configure --pending

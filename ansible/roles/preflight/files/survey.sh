@@ -7,7 +7,7 @@ each() { while IFS= read -r line; do say "$1" "$line"; done; }
 
 prefix=$1
 shift
-# shellcheck disable=SC2088 # It is the spec's own text that starts with a tilde.
+# shellcheck disable=SC2088 # The prefix in the spec starts with a literal tilde.
 case $prefix in '~/'*) prefix=${HOME%/}/${prefix#??} ;; esac
 say prefix "$prefix"
 
