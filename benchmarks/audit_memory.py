@@ -21,7 +21,7 @@ MOST_BYTES, COPIES = 300 * 10**6, 3
 
 
 def write_copies(image, folder):
-    """Each copy has a root of its own, or it would only replace the files of the last."""
+    """Each copy goes under a different folder, or it would replace the previous copy's files."""
     names = []
     for copy in range(COPIES):
         for layer in image.layers:
@@ -42,7 +42,7 @@ def write_copies(image, folder):
 
 
 def limit_heap():
-    """Linux counts all private writable memory against this, and no mapped file."""
+    """Linux counts all private writable memory against this limit, but not mapped files."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
 
 

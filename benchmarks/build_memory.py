@@ -30,7 +30,7 @@ def tree_memory(pid: int) -> int:
 
 
 def measure(command: list[str], cache: str) -> tuple[int, float, str]:
-    """The peak in bytes, the seconds taken, and standard output."""
+    """Return the peak memory in bytes, the seconds taken, and standard output."""
     peak, start = 0, time.monotonic()
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(command, stdout=output, env=os.environ | {"GPURIG_CACHE": cache})

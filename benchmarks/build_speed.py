@@ -29,7 +29,7 @@ CASES = {
     "scale": "ten times the wheels",
 }
 BUILDERS = ("gpurig", "tuned", "ordinary")
-# Each round adds another, so that no builder has seen it before. None brings further packages.
+# Each round adds a different package, so that no builder has cached it. None has dependencies.
 SMALL_DEBS = ("less", "tree", "zip", "bc", "ed", "time", "patch", "cpio", "dos2unix")
 SMALL_WHEELS = (
     "six",
@@ -42,7 +42,7 @@ SMALL_WHEELS = (
     "zipp",
     "toolz",
 )
-# Each takes minutes, and no target is set against it.
+# Each of these measurements takes minutes, and no target depends on it.
 RUN_ONCE = {("cold", "ordinary"), ("apt", "ordinary")}
 FEW_WHEELS, MOST_DOCKER_LAYERS = 20, 125
 
@@ -63,7 +63,7 @@ def measure(cases: Sequence[str], names: Sequence[str], rounds: int, work: Path)
     with ExitStack() as everything:
         started = {name: everything.enter_context(ExitStack()) for name in names}
         for turn in range(rounds):
-            # Who goes first changes with each round.
+            # The order of the builders changes with each round.
             order = [*names[turn % len(names) :], *names[: turn % len(names)]]
             for name in (it for it in order if is_due("cold", it) or it not in builders):
                 started[name].close()
@@ -92,7 +92,7 @@ def start(name: str, work: Path, started: ExitStack) -> Builder:
 
 
 def scaling(gpurig: Gpurig, turn: int) -> Iterator[tuple[str, Sample]]:
-    """Made-up wheels on a warm base. One in four is big enough to ask for a layer of its own."""
+    """Time builds of made-up wheels on a cached base. One in four is big enough for a layer."""
     index, noise = gpurig.folder / "index", random.Random(turn)
     for name in ("pip", "setuptools", "wheel"):
         add_wheel(index, name, "1.0")
@@ -108,7 +108,7 @@ def scaling(gpurig: Gpurig, turn: int) -> Iterator[tuple[str, Sample]]:
 
 
 def targets(medians: dict[tuple[str, str], Sample]) -> Iterator[tuple[str, float, float]]:
-    """What is compared, its value and its limit, for each target whose parts were measured."""
+    """Give the name, the value and the limit of each target that could be measured."""
     ratios = [
         ("cold", "seconds", "gpurig", "tuned", 0.8),
         ("apt", "seconds", "gpurig", "tuned", 0.25),
@@ -125,7 +125,7 @@ def targets(medians: dict[tuple[str, str], Sample]) -> Iterator[tuple[str, float
     if wheel := medians.get(("wheel", "gpurig")):
         yield f"{CASES['wheel']}: new MB", wheel.new_bytes / 1e6, 20
     if second := medians.get(("second", "gpurig")):
-        # The layer of CUDA or of torch would each be over a quarter of the image.
+        # Rebuilding the CUDA layer or the torch layer would exceed a quarter of the image.
         yield f"{CASES['second']}: new / all bytes", second.new_bytes / second.image_bytes, 0.1
     if many := medians.get(("scale", "many")):
         yield f"{CASES['scale']}: layers", many.layers, MOST_DOCKER_LAYERS

@@ -36,13 +36,13 @@ class Sample:
 
 
 def used_memory() -> int:
-    """The whole machine's, without the page cache, since a Dockerfile's work is the engine's."""
+    """Count the whole machine's memory, less the page cache: Docker's engine does the work."""
     fields = dict(line.split()[:2] for line in Path("/proc/meminfo").read_text().splitlines())
     return 1024 * (int(fields["AnonPages:"]) + int(fields["Shmem:"]))
 
 
 def timed(commands: Sequence[Sequence[str]], **options) -> tuple[float, int]:
-    """The seconds taken, and how far the memory in use rose."""
+    """Return the seconds taken, and how far the memory in use rose."""
     os.sync()  # So that the previous build's writes are not charged to this one.
     start, idle = time.monotonic(), used_memory()
     peak = idle
@@ -61,7 +61,7 @@ def timed(commands: Sequence[Sequence[str]], **options) -> tuple[float, int]:
 
 @dataclass
 class Builder:
-    """Starts with nothing, in its own cache or in the engine, and leaves nothing."""
+    """A builder starts with an empty cache and no images, and removes what it made."""
 
     folder: Path
     name: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
@@ -74,7 +74,7 @@ class Builder:
         return self.tags[-1]
 
     def measured(self, tag: str, commands: Sequence[Sequence[str]], **options) -> Sample:
-        """New bytes are those of the layers that the first image lacks, as a push would send."""
+        """Count as new the layers that the first image lacks, which is what a push would send."""
         seconds, peak = timed(commands, **options)
         sizes = [step["Size"] for step in reversed(self.api.history(tag)) if step["Size"]]
         layers = dict(zip(self.api.inspect_image(tag)["RootFS"]["Layers"], sizes, strict=True))
@@ -94,19 +94,19 @@ class Gpurig(Builder):
         return self._build("gpurig", render(spec), self._salted_lock())
 
     def build_second_spec(self) -> Sample:
-        """The same CUDA and torch, with no TVM and other small wheels."""
+        """Build a spec with the same CUDA and torch, no TVM, and different small wheels."""
         spec = {key: value for key, value in LOCK.spec.items() if key != "tvm"} | {"pip": ["tqdm"]}
         return self._build("second", render(spec), self._salted_lock())
 
     def build_wheels(self, index: Path, names: Sequence[str]) -> Sample:
-        """Only these wheels, from that index, on the default CUDA, Python and Debian."""
+        """Build only these wheels, from that index, on the default CUDA, Python and Debian."""
         spec = {key: LOCK.spec[key] for key in ("gpus", "cuda", "python", "apt")}
         text, lock = render(spec | {"pip": list(names)}), self._salted_lock()
         return self._build("wheels", text, lock, GPURIG_PYPI_MIRROR=index.as_uri())
 
     def _salted_lock(self) -> str:
-        """Alters version.txt in the lowest layer, or an engine with the default image would be
-        spared the load."""
+        """Alter version.txt in the lowest layer. Otherwise an engine that has the default image
+        would not have to load it."""
         lock = json.loads(lock_path(shipped.DEFAULT_SPEC).read_bytes())
         [toolkit] = (it for it in lock["conda"]["packages"] if it["name"] == TOOLKIT)
         toolkit["version"] += f".{int(self.name[:7], 16)}"
@@ -143,7 +143,7 @@ class Dockerfile(Builder):
 
     def close(self) -> None:
         super().close()
-        # Only what these builds added. A record goes only after those that are built on it.
+        # Prune only the cache records that these builds added. Children must go before parents.
         left = None
         while (ours := self.records & self._build_cache()) and ours != left:
             left = ours

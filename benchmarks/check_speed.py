@@ -26,7 +26,7 @@ def main():
     times = {name: [] for name in COMMANDS}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tasks.py").touch()
-        # In turns, so that a busy moment slows all alike.
+        # The commands take turns, so that a busy moment slows them all alike.
         for _ in range(ROUNDS):
             for name, command in COMMANDS.items():
                 started = time.perf_counter()

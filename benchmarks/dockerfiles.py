@@ -35,7 +35,7 @@ RUN {_CONDA} {{conda}} pip && micromamba clean --all --force-pkgs-dirs -y
 RUN pip install --no-cache-dir {{big}} {{small}} {{added}}
 """
 
-# A folder for each group, or uv would go through all earlier ones again for their bytecode.
+# Each group of wheels has a folder, or uv would compile the earlier groups' bytecode again.
 _UV = (
     "RUN --mount=type=cache,id={cache}-uv,target=/cache --mount=source=uv,target=/usr/bin/uv \\\n"
     '    uv pip install ${{PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"}} \\\n'
@@ -83,7 +83,7 @@ def fill_context(folder: Path) -> None:
 
 
 def base_command(tag: str) -> list[str]:
-    """Makes the like of debian:bookworm-slim, which a machine without a registry cannot pull."""
+    """Make an equivalent of debian:bookworm-slim, which cannot be pulled without a registry."""
     skipped = [f"path-exclude=/usr/share/{it}/*" for it in ("doc", "info", "locale", "man")]
     make = [program("mmdebstrap"), "--variant=apt", *(f"--dpkgopt={it}" for it in skipped)]
     # This file keeps the engine from reusing anything of an earlier round.

@@ -15,7 +15,7 @@ ERROR = b"\nAssertionError: Torch not compiled with CUDA enabled\n"
 
 
 def near_misses():
-    """The opening of every phrase that needs more than its opening, so none can be passed over."""
+    """Give the start of every longer phrase, so that the search cannot skip any of them."""
     phrases = [it for message in messages() for it in message.phrases]
     phrases += [it for group in fact_phrases().values() for it in group]
     return b"".join(it.opening + b"~\n" for it in phrases if not it.regex.match(it.opening))

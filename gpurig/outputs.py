@@ -7,6 +7,7 @@ from gpurig.findings import BadInput
 
 
 def require_writable(path: Path, flag: str) -> None:
+    """Raise BadInput unless a file can be written at the path that `flag` gave."""
     folder = path.resolve().parent
     if path.exists() and not path.is_file():
         reason = "it is not a regular file"
@@ -20,7 +21,7 @@ def require_writable(path: Path, flag: str) -> None:
 
 
 def require_folder(path: Path, flag: str) -> None:
-    """It need not exist yet."""
+    """Raise BadInput unless the folder can be written in. It need not exist yet."""
     nearest = next(
         folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists()
     )

@@ -26,6 +26,8 @@ _SEVERITIES: dict[str, Any] = {"failed": "error", "out-of-memory": "warning", "s
 
 @dataclass(frozen=True)
 class Benchmark:
+    """The jobs of a config, the folder for their results, and any run to compare them with."""
+
     config: Path
     jobs: Sequence[Job]
     folder: Path
@@ -33,6 +35,7 @@ class Benchmark:
 
 
 def earlier_run(path: Path) -> Run:
+    """Return the last finished run in a folder of results or in a database file."""
     with open_database(path / FILE_NAME if path.is_dir() else path, writing=False) as database:
         if run := database.last_run():
             return run
@@ -44,18 +47,19 @@ def earlier_run(path: Path) -> Run:
 def run_benchmark(
     benchmark: Benchmark, prober: Prober, name: str, progress: Progress
 ) -> tuple[Run, list[Finding]]:
+    """Probe the GPUs, time each job, and write the reports. `name` describes the target."""
     on_gpu = any(job.case.device != CPU for job in benchmark.jobs)
     if on_gpu and prober.target.why_no_gpu:
         raise _no_gpu(f"{prober.target.why_no_gpu}.")
     inventory, jobs = running.take_inventory(prober), benchmark.jobs
     findings: list[Finding] = []
     if benchmark.config == QUICK:
-        jobs, findings = _what_the_target_has(jobs, inventory)
-    probe = _probed(prober, "smoke") if on_gpu else {"gpus": [], "findings": []}
+        jobs, findings = _runnable_jobs(jobs, inventory)
+    probe = _run_probe(prober, "smoke") if on_gpu else {"gpus": [], "findings": []}
     running.require_runnable(jobs, inventory, len(probe["gpus"]), str(benchmark.config))
     if on_gpu:
         progress.say("Measuring the GPUs")
-        probe = _probed(prober, "full")
+        probe = _run_probe(prober, "full")
     elif not jobs:
         raise Faulty.of(
             "nothing-run", "The target has no torch.", "Give --config your own workload."
@@ -68,19 +72,19 @@ def run_benchmark(
         target=name,
         lock_sha256=hashlib.sha256(lock_bytes(lock)).hexdigest() if lock else None,
         hardware=_hardware(inventory, probe),
-        outcomes=list(running.probe_outcomes(probe)),
+        outcomes=list(running.probe_results(probe)),
     )
     benchmark.folder.mkdir(parents=True, exist_ok=True)
     with open_database(benchmark.folder / FILE_NAME, writing=True) as database:
         number = database.start(run)
-        for outcome in run.outcomes:
-            database.add(number, outcome)
+        for result in run.outcomes:
+            database.add(number, result)
         for place, job in enumerate(jobs, start=1):
             progress.say(f"[{place}/{len(jobs)}] {job.case.label}")
             run.outcomes.append(running.run_job(prober, job))
             database.add(number, run.outcomes[-1])
         database.finish(number)
-    findings += [_unfinished(it) for it in run.outcomes if it.status != "ok"]
+    findings += [_failure_finding(it) for it in run.outcomes if it.status != "ok"]
     findings += comparison(benchmark.earlier, run) if benchmark.earlier else []
     _export(run, benchmark, findings)
     return run, findings
@@ -91,7 +95,8 @@ def _no_gpu(reason: str) -> Faulty:
     return Faulty.of(NO_GPU, f"There is no GPU to run on: {reason}", remedy)
 
 
-def _probed(prober: Prober, tier: str) -> dict[str, Any]:
+def _run_probe(prober: Prober, tier: str) -> dict[str, Any]:
+    """Return the probe's report, or raise Faulty if there is no GPU or one has a fault."""
     probe = prober.examine(tier)
     findings = [Finding(**it) for it in probe["findings"]]
     if findings and findings[0].code == NO_GPU:
@@ -101,10 +106,11 @@ def _probed(prober: Prober, tier: str) -> dict[str, Any]:
     return probe
 
 
-def _what_the_target_has(
+def _runnable_jobs(
     jobs: Sequence[Job], inventory: dict[str, Any]
 ) -> tuple[list[Job], list[Finding]]:
-    absent = {job.workload.name: running.lacking(job, inventory) for job in jobs}
+    """Return the jobs whose packages the target has, and a note for each workload left out."""
+    absent = {job.workload.name: running.missing_packages(job, inventory) for job in jobs}
     notes = [
         Finding("left-out", "note", f"{name} needs {' and '.join(it)}.", "It was left out.")
         for name, it in absent.items()
@@ -123,14 +129,14 @@ def _hardware(inventory: dict[str, Any], probe: dict[str, Any]) -> dict[str, Any
     )
 
 
-def _unfinished(outcome: CaseResult) -> Finding:
-    code = "out-of-memory" if outcome.status == "out-of-memory" else f"trial-{outcome.status}"
-    problem = f"{outcome.case.label}: {outcome.error}"
-    return Finding(code, _SEVERITIES[outcome.status], problem, "The other cases went on.")
+def _failure_finding(result: CaseResult) -> Finding:
+    code = "out-of-memory" if result.status == "out-of-memory" else f"trial-{result.status}"
+    problem = f"{result.case.label}: {result.error}"
+    return Finding(code, _SEVERITIES[result.status], problem, "The other cases went on.")
 
 
 def _export(run: Run, benchmark: Benchmark, findings: Sequence[Finding]) -> None:
-    from gpurig.bench.page import as_page  # It brings in matplotlib.
+    from gpurig.bench.page import as_page  # Imported late, because matplotlib is slow to load.
 
     texts = {
         "results.json": json.dumps(exports.as_data(run), indent=2) + "\n",

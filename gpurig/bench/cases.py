@@ -1,4 +1,4 @@
-"""One thing to time, and what came of it."""
+"""The data of a benchmark: a case to time, its result, and a run of many cases."""
 
 import json
 import statistics
@@ -14,6 +14,8 @@ MILLISECONDS = "ms"
 
 @dataclass(frozen=True)
 class Case:
+    """A workload on one device, with one value for each of its parameters."""
+
     workload: str
     device: str  # cpu, or gpu:N
     network: str | None = None
@@ -22,13 +24,14 @@ class Case:
 
     @property
     def variant(self) -> str:
+        """The parameters as text, such as "resnet18, batch 16", or empty if there are none."""
         options = (f"{name}={json.dumps(it)}" for name, it in sorted(self.options.items()))
         batch = [f"batch {self.batch_size}"] if self.batch_size else []
         return ", ".join([*filter(None, [self.network]), *batch, *options])
 
     @property
     def label(self) -> str:
-        """It tells the case from all others."""
+        """The case's unique name, by which two runs are compared."""
         return f"{self.workload} on {self.device}" + (f": {self.variant}" if self.variant else "")
 
 
@@ -50,6 +53,7 @@ class CaseResult:
         return spread(self.samples) if self.samples else None
 
     def as_row(self) -> dict[str, Any]:
+        """Return the row that the database, the JSON and the CSV hold for this result."""
         summary = {"status": self.status, "median": self.median, "unit": self.unit}
         rest = {"samples": self.samples, "details": self.details, "error": self.error}
         return vars(self.case) | summary | {"spread": self.spread} | rest
@@ -72,4 +76,4 @@ class Run:
 
     @property
     def is_cpu_only(self) -> bool:
-        return all(outcome.case.device == CPU for outcome in self.outcomes)
+        return all(result.case.device == CPU for result in self.outcomes)

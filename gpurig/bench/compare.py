@@ -9,26 +9,29 @@ from gpurig.findings import Finding
 
 # Two runs of one case differ by more than the repeats within either suggest.
 LEAST_SLOWDOWN = 0.10
-# Three standard deviations, if the spread is the median distance of normal noise.
+# Three standard deviations. For normal noise, one is 1.4826 median absolute deviations.
 _SPREADS = 3 * 1.4826
 
 
 def slowdown(old: CaseResult, new: CaseResult) -> float:
-    """0.5 if the same work takes half as long again."""
+    """Return how much longer the same work takes: 0.5 means 50% longer."""
     ratio = statistics.median(new.samples) / statistics.median(old.samples)
     return (ratio if new.unit == MILLISECONDS else 1 / ratio) - 1
 
 
 def noise(old: CaseResult, new: CaseResult) -> float:
+    """Return the greatest slowdown that chance could explain."""
     return max(LEAST_SLOWDOWN, _SPREADS * math.hypot(old.spread or 0, new.spread or 0))
 
 
 def pairs(earlier: Run, run: Run) -> Iterator[tuple[CaseResult, CaseResult]]:
+    """Yield the old and the new result of each case that succeeded in the earlier run."""
     before = {it.case.label: it for it in earlier.outcomes if it.status == "ok"}
     return ((before[it.case.label], it) for it in run.outcomes if it.case.label in before)
 
 
 def comparison(earlier: Run, run: Run) -> Iterator[Finding]:
+    """Yield an error for each case that has become slower or no longer runs."""
     common = list(pairs(earlier, run))
     if not common:
         problem = f"The run of {earlier.started} has a result for none of these cases."

@@ -31,6 +31,8 @@ _DEFAULTS = {"warmup": 2, "repeats": 10, "timeout": 600}
 
 @dataclass(frozen=True)
 class Job:
+    """A case, with the settings to time it by and its line in the config."""
+
     case: Case
     workload: Workload
     warmup: int
@@ -40,12 +42,14 @@ class Job:
 
 
 def device(text: str) -> str:
+    """Return a device's name as cpu or gpu:N. cuda is another name for gpu."""
     found = re.fullmatch(r"cpu|(?:gpu|cuda)(?::([0-9]{1,3}))?", text.lower())
     if found is None:
         raise BadValue(f"{quoted(text)} is not a device.", "Write gpu, gpu:1 or cpu.")
     return CPU if found[0] == CPU else f"gpu:{int(found[1] or 0)}"
 
 
+# The keys that every workload takes, and whose values are combined into cases.
 _AXES: dict[str, Callable[[str], Any]] = {
     "devices": device,
     "batch_sizes": whole_number(1, 10**8),
@@ -54,6 +58,7 @@ _AXES: dict[str, Callable[[str], Any]] = {
 
 
 def load_config(path: Path, only_device: str | None) -> list[Job]:
+    """Return a job for each distinct case. `only_device` replaces the config's devices."""
     problems = Problems(str(path))
     try:
         with path.open("rb") as file:
@@ -87,6 +92,7 @@ class _Reader:
         return [job for entry in entries for job in self._entry(entry, shared)]
 
     def _entry(self, entry: Node, shared: dict[str, list[Any]]) -> list[Job]:
+        """Return a workload's jobs: one for each combination of the values in its lists."""
         nodes = self._mapping(entry) if entry.kind == "mapping" else {"name": entry}
         named = nodes.pop("name", None) or nodes.pop("file", None) or Node("text", entry.line)
         workloads = self._read("name", named, self._workload)
@@ -159,7 +165,7 @@ class _Reader:
         return values
 
     def _read(self, key: str, node: Node, read: Callable[[str], Any]) -> list[Any]:
-        """A value, or each of a list's. A list within a list is one value of several words."""
+        """Read one value or a list of them. A list within a list is one value of several words."""
         items = node.children if node.kind == "list" else [node]
         if node.kind == "text" and key in _AXES:
             items = [Node("text", node.line, part.strip()) for part in node.text.split(",")]
@@ -177,7 +183,7 @@ class _Reader:
 
 
 def _plain(text: str) -> Any:
-    """A number or a switch where it reads as one."""
+    """Read an option of a user's workload as a boolean or a number, or else leave it as text."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     return (

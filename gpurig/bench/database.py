@@ -1,4 +1,4 @@
-"""Keeps runs in SQLite. Each outcome is saved as it arrives, so an interrupted run loses none."""
+"""Keeps runs in SQLite. Each result is saved as it arrives, so an interrupted run loses none."""
 
 import json
 import sqlite3
@@ -36,6 +36,7 @@ class Database:
         self._connection = connection
 
     def start(self, run: Run) -> int:
+        """Insert a run as unfinished, and return its number."""
         inserted = self._connection.execute(
             "INSERT INTO runs (started, target, lock_sha256, hardware) VALUES (?, ?, ?, ?)",
             (run.started, run.target, run.lock_sha256, json.dumps(run.hardware)),
@@ -52,7 +53,7 @@ class Database:
         self._connection.execute("UPDATE runs SET finished = 1 WHERE id = ?", (run,))
 
     def last_run(self) -> Run | None:
-        """The last that finished."""
+        """Return the last run that finished, or None if none did."""
         last = "SELECT * FROM runs WHERE finished ORDER BY id DESC LIMIT 1"
         if (run := self._connection.execute(last).fetchone()) is None:
             return None
@@ -61,11 +62,11 @@ class Database:
         )
         hardware = json.loads(run["hardware"])
         return Run(
-            run["started"], run["target"], run["lock_sha256"], hardware, [*map(_outcome, rows)]
+            run["started"], run["target"], run["lock_sha256"], hardware, [*map(_case_result, rows)]
         )
 
 
-def _outcome(row: sqlite3.Row) -> CaseResult:
+def _case_result(row: sqlite3.Row) -> CaseResult:
     options, samples, details = (json.loads(row[name]) for name in _AS_JSON)
     case = Case(row["workload"], row["device"], row["network"], row["batch_size"], options)
     return CaseResult(case, row["status"], row["unit"], samples, details, row["error"])
@@ -73,6 +74,7 @@ def _outcome(row: sqlite3.Row) -> CaseResult:
 
 @contextmanager
 def open_database(path: Path, writing: bool) -> Iterator[Database]:
+    """Open a database of results. For writing, it is created if it does not exist."""
     address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'ro'}"
     try:
         with closing(sqlite3.connect(address, 60, uri=True, isolation_level=None)) as connection:

@@ -1,4 +1,4 @@
-"""A run as JSON and as CSV."""
+"""Formats a run as JSON and as CSV."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ def as_data(run: Run) -> dict[str, Any]:
 
 def as_csv(run: Run) -> str:
     about = {"started": run.started, "machine": run.machine, "lock_sha256": run.lock_sha256}
-    rows, text = [outcome.as_row() | about for outcome in run.outcomes], io.StringIO()
+    rows, text = [result.as_row() | about for result in run.outcomes], io.StringIO()
     writer = csv.writer(text)
     writer.writerows([list(row) for row in rows[:1]] + [map(_cell, row.values()) for row in rows])
     return text.getvalue()
@@ -27,5 +27,5 @@ def as_csv(run: Run) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, dict | list):
         return json.dumps(value)
-    # A spreadsheet would run it.
+    # The quote stops a spreadsheet from running the text as a formula.
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,4 +1,4 @@
-"""A run as one HTML page, which loads nothing."""
+"""Formats a run as one HTML page, with its plots embedded so that it needs no other file."""
 
 import base64
 import io
@@ -22,15 +22,15 @@ img { max-width: 100% }
 .banner, .warning { background: #fff3cd; padding: .5rem .8rem }
 .error { background: #f8d7da; padding: .5rem .8rem }
 """
-_COLOURS = {True: "#8a8f98", False: "#2a7ab0"}  # By whether it is the CPU.
+_COLOURS = {True: "#8a8f98", False: "#2a7ab0"}  # Grey for the CPU, and blue for a GPU.
 _MOST_BARS = 60
 _LONGEST_LABEL = 70
 
 
 def as_page(run: Run, earlier: Run | None, findings: Sequence[Finding]) -> str:
     groups = defaultdict(list)
-    for outcome in run.outcomes:
-        groups[outcome.case.workload].append(outcome)
+    for result in run.outcomes:
+        groups[result.case.workload].append(result)
     compared = pairs(earlier, run) if earlier else ()
     changes = {new.case.label: slowdown(old, new) for old, new in compared if new.status == "ok"}
     versions = [(name, run.hardware.get(name)) for name in ("python", "torch", "tvm", "cuda")]
@@ -41,11 +41,11 @@ def as_page(run: Run, earlier: Run | None, findings: Sequence[Finding]) -> str:
         parts.append('<p class="banner">CPU run: no figure here is from a GPU.</p>')
     parts.append(f"<table>{_rows(about)}</table>")
     parts += [f'<p class="{it.severity}">{escape(it.problem)}</p>' for it in findings]
-    for workload, outcomes in groups.items():
+    for workload, results in groups.items():
         parts.append(f"<h2>{escape(workload)}</h2>")
-        for unit in dict.fromkeys(outcome.unit for outcome in outcomes if outcome.samples):
-            parts.append(_plot([it for it in outcomes if it.unit == unit and it.samples]))
-        parts.append(_table(outcomes, changes))
+        for unit in dict.fromkeys(result.unit for result in results if result.samples):
+            parts.append(_plot([it for it in results if it.unit == unit and it.samples]))
+        parts.append(_table(results, changes))
     head = f'<meta charset="utf-8"><title>gpurig bench</title><style>{_STYLE}</style>'
     return f'<!DOCTYPE html>\n<html lang="en">{head}\n' + "\n".join(parts) + "\n</html>\n"
 
@@ -56,7 +56,7 @@ def _rows(rows: Iterable[Iterable[str]], cell: str = "td") -> str:
     )
 
 
-def _table(outcomes: Sequence[CaseResult], changes: dict[str, float]) -> str:
+def _table(results: Sequence[CaseResult], changes: dict[str, float]) -> str:
     heading = [
         "device",
         "case",
@@ -73,14 +73,14 @@ def _table(outcomes: Sequence[CaseResult], changes: dict[str, float]) -> str:
             f"{changes[it.case.label]:+.0%}" if it.case.label in changes else "",
             it.error or "; ".join(f"{name}: {value}" for name, value in it.details.items()),
         ]
-        for it in outcomes
+        for it in results
     ]
     return f'<table class="figures">{_rows([heading], "th")}{_rows(rows)}</table>'
 
 
-def _plot(outcomes: Sequence[CaseResult]) -> str:
-    """Each bar is a median, and its line runs from the least repeat to the greatest."""
-    shown, unit = outcomes[:_MOST_BARS], outcomes[0].unit
+def _plot(results: Sequence[CaseResult]) -> str:
+    """Return a bar chart of medians, each with a line from the lowest sample to the highest."""
+    shown, unit = results[:_MOST_BARS], results[0].unit
     figure = Figure(figsize=(9, 0.9 + 0.28 * len(shown)), layout="constrained")
     axes, places = figure.subplots(), range(len(shown))
     colours = [_COLOURS[it.case.device == CPU] for it in shown]
@@ -92,7 +92,7 @@ def _plot(outcomes: Sequence[CaseResult]) -> str:
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     caption = f"{unit}, {'lower' if unit == MILLISECONDS else 'higher'} is better"
-    axes.set_xlabel(caption + (f" (the first {_MOST_BARS})" if outcomes[_MOST_BARS:] else ""))
+    axes.set_xlabel(caption + (f" (the first {_MOST_BARS})" if results[_MOST_BARS:] else ""))
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

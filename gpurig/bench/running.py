@@ -11,42 +11,45 @@ from gpurig.spec.problems import closest
 from gpurig.target.prober import Prober
 
 _INVENTORY_SECONDS = 180
+# The statuses after SIGKILL, which is what the kernel sends when memory runs out.
 _KILLED = (137, -9)
 _USERS_MODULE = "users_own"
 
 
 def take_inventory(prober: Prober) -> dict[str, Any]:
-    said = prober.run("trial", [], _INVENTORY_SECONDS)
-    if reason := said.merged.get("error") or said.stopped:
+    """Return the target's hardware, frameworks' versions, networks and compiler passes."""
+    output = prober.run("trial", [], _INVENTORY_SECONDS)
+    if reason := output.merged.get("error") or output.stopped:
         problem = f"The target's frameworks did not load: {reason}"
         raise Faulty.of("framework-failed", problem, "Run `gpurig doctor` on it.")
-    return said.merged
+    return output.merged
 
 
-def lacking(job: Job, inventory: dict[str, Any]) -> list[str]:
+def missing_packages(job: Job, inventory: dict[str, Any]) -> list[str]:
     return [package for package in job.workload.needs if package not in inventory]
 
 
 def require_runnable(jobs: Sequence[Job], inventory: dict[str, Any], gpus: int, file: str) -> None:
-    """What only the target can say about a config."""
+    """Raise BadInput if the config names a GPU, package, network or pass that the target lacks."""
     problems = {
         Finding("bad-config", "error", problem, remedy, file, job.line): None
         for job in jobs
-        for problem, remedy in _objections(job, inventory, gpus)
+        for problem, remedy in _problems(job, inventory, gpus)
     }
     if problems:
         raise BadInput(*problems)
 
 
-def _objections(job: Job, inventory: dict[str, Any], gpus: int) -> Iterator[tuple[str, str]]:
+def _problems(job: Job, inventory: dict[str, Any], gpus: int) -> Iterator[tuple[str, str]]:
+    """Yield a problem and its remedy for each thing that the job needs and the target lacks."""
     case = job.case
     if case.device != CPU and int(case.device.partition(":")[2]) >= gpus:
         yield f"The target has no {case.device}.", f"Its GPUs are gpu:0 to gpu:{gpus - 1}."
-    if absent := lacking(job, inventory):
+    if absent := missing_packages(job, inventory):
         yield f"{case.workload} needs {' and '.join(absent)}.", "Add that to the target."
     elif job.workload.source is None:
-        asked = {"networks": filter(None, [case.network]), "passes": case.options.get("passes", ())}
-        for kind, names in asked.items():
+        named = {"networks": filter(None, [case.network]), "passes": case.options.get("passes", ())}
+        for kind, names in named.items():
             for name in (name for name in names if name not in inventory.get(kind, ())):
                 guess = closest(name, inventory.get(kind, ()))
                 remedy = f"Did you mean {guess}?" if guess else "Correct its name."
@@ -54,23 +57,25 @@ def _objections(job: Job, inventory: dict[str, Any], gpus: int) -> Iterator[tupl
 
 
 def run_job(prober: Prober, job: Job) -> CaseResult:
+    """Time one case. A crash or a timeout becomes the result's status, and does not raise."""
     source = job.workload.source
-    asked = {
+    request = {
         "module": job.workload.name if source is None else _USERS_MODULE,
         "case": vars(job.case) | {"device": job.case.device.replace("gpu", "cuda")},
         "warmup": job.warmup,
         "repeats": job.repeats,
     }
     files = {} if source is None else {f"workloads/{_USERS_MODULE}.py": source}
-    said = prober.run("trial", [json.dumps(asked)], job.timeout, files)
-    facts = said.merged
+    output = prober.run("trial", [json.dumps(request)], job.timeout, files)
+    facts = output.merged
     if "status" not in facts:
-        status = "out-of-memory" if said.status in _KILLED else "failed"
-        facts = {"status": status, "error": said.stopped or "it ended without a result"}
+        status = "out-of-memory" if output.status in _KILLED else "failed"
+        facts = {"status": status, "error": output.stopped or "it ended without a result"}
     return CaseResult(job.case, **facts)
 
 
-def probe_outcomes(probe: dict[str, Any]) -> Iterator[CaseResult]:
+def probe_results(probe: dict[str, Any]) -> Iterator[CaseResult]:
+    """Yield the probe's measurements as the results of a workload named probe."""
     for gpu in probe["gpus"]:
         for figure in gpu["figures"]:
             shares = {name: figure.get(name) for name in ("share", "share_at_clock")}

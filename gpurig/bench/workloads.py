@@ -1,4 +1,4 @@
-"""What gpurig knows of its own workloads, and how it reads a user's."""
+"""Describes the built-in workloads, and reads a user's workload from its file."""
 
 import ast
 from collections.abc import Callable
@@ -15,14 +15,16 @@ MOST_SOURCE_BYTES = 200_000
 @dataclass(frozen=True)
 class Workload:
     name: str
-    needs: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # The packages that the target must have.
     default_network: str | None = None
-    # How each option's value is read. A user's workload takes any.
+    # The function that reads each option's value. A user's workload accepts any option.
     options: dict[str, Callable[[str], Any]] = field(default_factory=dict)
-    source: bytes | None = None
+    source: bytes | None = None  # The code of a user's workload. A built-in one is in the probe.
 
 
 def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    """Return a function that reads a whole number within these bounds, or raises BadValue."""
+
     def read(text: str) -> int:
         if not (
             text.isascii() and text.isdigit() and len(text) < 10 and lowest <= int(text) <= highest
@@ -55,7 +57,7 @@ BUILT_IN = {
 
 
 def users_workload(path: Path) -> Workload:
-    """It is read, not run: it is for the target's Python."""
+    """Read and check a workload's file. It is never imported here: only the target runs it."""
     try:
         with path.open("rb") as file:
             source = file.read(MOST_SOURCE_BYTES + 1)

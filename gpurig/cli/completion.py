@@ -1,6 +1,7 @@
-"""Tab completion, under Invoke's two flags for it.
+"""Tab completion, behind Invoke's flags --complete and --print-completion-script.
 
-Invoke's own knows no values, and fails on an open quote or a program that is run by its path.
+Invoke's completion is replaced because it cannot complete a flag's value, and fails on an open
+quote or when the program is run by its path.
 """
 
 from collections.abc import Sequence
@@ -33,11 +34,11 @@ end
 complete --command gpurig --arguments '(__gpurig_candidates)'
 """,
 }
-_OWN_FLAGS = ["--dry", "--help", "--list", "--print-completion-script", "--version"]
+_CORE_FLAGS = ["--dry", "--help", "--list", "--print-completion-script", "--version"]
 
 
 def answer(arguments: Sequence[str], tasks: Collection) -> str | None:
-    """What to print, if the arguments ask for a script or for candidates."""
+    """Return the script or the candidates that the arguments ask for, or None if they do not."""
     match arguments:
         case ["--print-completion-script", shell] if shell in _SCRIPTS:
             return _SCRIPTS[shell]
@@ -47,15 +48,15 @@ def answer(arguments: Sequence[str], tasks: Collection) -> str | None:
 
 
 def _candidates(words: list[str], tasks: Collection) -> list[str]:
-    """For the last word. The shell picks those that match, or else offers file names."""
-    *before, current = [word for word in words if word != "="] or [""]  # bash splits --spec=x.
+    """Return the candidates for the last word. The shell filters them, or offers file names."""
+    *before, current = [word for word in words if word != "="] or [""]  # bash splits at =.
     previous = before[-1] if before else ""
     contexts = {context.name: context for context in tasks.to_contexts()}
     context = next((contexts[word] for word in before if word in contexts), None)
     if previous == "--print-completion-script":
         return list(_SCRIPTS)
     if context is None:
-        return _OWN_FLAGS if current.startswith("-") else sorted(tasks.task_names)
+        return _CORE_FLAGS if current.startswith("-") else sorted(tasks.task_names)
     if previous in context.flags and context.flags[previous].takes_value:
         return _values(previous)
     return [*sorted(context.flag_names()), "--help"]

@@ -20,9 +20,11 @@ _INTERRUPTED = 130
 
 @dataclass
 class Result:
+    """What a command has to print."""
+
     findings: list[Finding] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
-    fields: dict[str, object] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)  # Printed without --json.
+    fields: dict[str, object] = field(default_factory=dict)  # Printed with --json.
     # The causes behind the findings, the likeliest first.
     diagnosis: list[Finding] = field(default_factory=list)
     # The exit status if a finding is an error.
@@ -47,15 +49,15 @@ class Result:
 
 @contextmanager
 def reported(as_json: bool, diagnosed: bool = False) -> Iterator[Result]:
-    """Run a command's body, then print what it put into the result.
+    """Run a command's body, print what it put into the result, and exit if it failed.
 
-    If it is `diagnosed`, a failure's text is read as `doctor --log` would read it.
+    With `diagnosed`, the text of a failure is searched for root causes, as by `doctor --log`.
     """
     result, status = Result(), 0
-    # Ending by exception lets containers and scratch folders be removed.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) == signal.SIG_DFL:
-            signal.signal(ending, signal.default_int_handler)
+    # Turn these signals into exceptions, so that containers and scratch folders are removed.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         yield result
     except GpurigError as error:
@@ -77,6 +79,7 @@ def reported(as_json: bool, diagnosed: bool = False) -> Iterator[Result]:
 
 
 def show(result: Result, as_json: bool, ok: bool) -> None:
+    """Print a result. As text, its findings go to standard error and its lines to the output."""
     if as_json:
         listed = [it.as_json() for it in by_severity(result.diagnosis + result.findings)]
         print(json.dumps({"ok": ok, "findings": listed, **result.fields}, indent=2))
@@ -90,6 +93,7 @@ def show(result: Result, as_json: bool, ok: bool) -> None:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return the rows of a table as lines, with each column padded to one width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

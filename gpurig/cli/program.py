@@ -1,4 +1,4 @@
-"""The `gpurig` command: the tasks that `invoke` runs in a checkout."""
+"""The `gpurig` program, which offers the same tasks as `invoke` does in a checkout."""
 
 import os
 import signal
@@ -55,7 +55,7 @@ TASKS = (
 
 
 class _Program(Program):
-    """Invoke ends with status 1 on a bad flag, which here means a faulty image."""
+    """Reports a bad flag with status 2. Invoke would use 1, which here means a faulty image."""
 
     def parse_core(self, argv: list[str] | None) -> None:
         with _bad_flags_reported():
@@ -81,8 +81,9 @@ def main() -> None:
         try:
             _run()
         finally:
-            print(end="", flush=True)  # Which also bears a closed standard output.
-    except BrokenPipeError:  # As under `| head`. Python would flush once more on its way out.
+            print(end="", flush=True)  # Unlike sys.stdout.flush(), works with stdout closed.
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python flushes again at exit, so discard the rest.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
 

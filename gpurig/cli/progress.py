@@ -1,4 +1,4 @@
-"""Steps and progress bars, on standard error."""
+"""Shows a command's steps and download bars on standard error."""
 
 import atexit
 import sys
@@ -13,13 +13,13 @@ from gpurig.progress import Progress
 if TYPE_CHECKING:
     from rich import progress as bars
 
-# In a log, only transfers that take a while get a line.
+# When the output is not a terminal, only a transfer of at least this size is mentioned.
 _WORTH_A_LINE_BYTES = 20_000_000
 
 
 class TerminalProgress(Progress):
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     @cached_property
     def _bars(self) -> "bars.Progress":
@@ -39,30 +39,30 @@ class TerminalProgress(Progress):
         )
 
     def _stop_bars(self) -> None:
-        """Gives the cursor back, even if a download was abandoned."""
+        """Restore the terminal's cursor, even if a download was abandoned."""
         if self._bars.live.is_started:
             self._bars.stop()
 
     def say(self, text: str) -> None:
-        # In one write, since several threads speak.
+        # The text and its newline go in one write, so that threads cannot interleave them.
         print(f"{text}\n", end="", file=sys.stderr, flush=True)
 
     @contextmanager
     def transfer(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
-        with self._turn:
+        with self._lock:
             is_terminal = self._bars.console.is_terminal
         if not is_terminal:
             yield lambda done: None
             if size and size >= _WORTH_A_LINE_BYTES:
                 self.say(f"  {name}, {size / 1e6:,.0f} MB")
             return
-        with self._turn:
+        with self._lock:
             task = self._bars.add_task(name, total=size)
             self._bars.start()
         try:
             yield lambda done: self._bars.update(task, completed=done)
         finally:
-            with self._turn:
+            with self._lock:
                 self._bars.remove_task(task)
                 if not self._bars.tasks:
                     self._stop_bars()

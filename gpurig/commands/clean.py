@@ -19,11 +19,12 @@ _DAY_SECONDS = 86_400
 class Cleaned:
     root: Path
     folders: list[Folder]
-    containers: int
-    images: int
+    containers: int  # How many containers killed builds had left in Docker.
+    images: int  # How many temporary images they had left.
 
 
 def clean(days: str, max_size: str | None, everything: bool, dry: bool) -> Cleaned:
+    """Trim the cache by age and by size. With `dry`, only report what would be removed."""
     if everything and max_size is not None:
         raise BadInput.of("bad-flag", "--all leaves no room for --max-size.", "Give one of them.")
     unused_since = time.time() - _days(days) * _DAY_SECONDS

@@ -1,1 +1,1 @@
-"""Runs a command, with a time limit, inside the thing being examined."""
+"""Runs commands, with a time limit, on a target: in an image, over SSH, or on this machine."""

@@ -1,4 +1,4 @@
-"""What every target can do."""
+"""The interface of a target, and the time limit on its commands."""
 
 from collections.abc import Sequence
 from subprocess import CompletedProcess
@@ -9,24 +9,25 @@ TIMED_OUT = 124
 
 
 class Target(Protocol):
-    """Can be pickled, since the verify suite uses it from another process."""
+    """A place to run commands. It must be picklable: the verify suite runs in another process."""
 
     @property
     def why_no_gpu(self) -> str | None:
-        """None if the machine's GPUs were passed in."""
+        """Why the machine's GPUs were not passed into the target, or None if they were."""
 
     def run(
         self, command: Sequence[str], user: int = 0, seconds: int = TIME_LIMIT_SECONDS
     ) -> CompletedProcess[str]:
-        """A command that runs out of time ends with status TIMED_OUT."""
+        """Run a command under a user ID. If it runs out of time, its status is TIMED_OUT."""
 
 
 def time_limited(command: Sequence[str], seconds: int) -> list[str]:
+    """Wrap a command in `timeout`, which kills it if it ignores the first signal for 5 s."""
     return ["/usr/bin/timeout", "-k", "5", str(seconds), *command]
 
 
 def how_it_ended(done: CompletedProcess[str], seconds: int) -> str:
-    """For a command that stopped short, given its time limit."""
+    """Describe, for an error message, how a command with a limit of `seconds` failed."""
     if done.returncode == TIMED_OUT:
         return f"it did not finish within {seconds} s"
     return f"it ended with status {done.returncode}. {done.stderr.strip()[-500:]}".strip()

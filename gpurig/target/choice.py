@@ -1,4 +1,4 @@
-"""Opens the thing to be examined: an image, a host, or this machine."""
+"""Chooses a target from the flags, and opens it: an image, a host, or this machine."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ from gpurig.target.ssh import ssh_target
 
 @dataclass(frozen=True)
 class TargetChoice:
-    """With neither an image nor a host, it is this machine."""
+    """A target that is not open yet. With neither an image nor a host, it is this machine."""
 
     image: str | None = None
     host: str | None = None
@@ -35,7 +35,7 @@ class TargetChoice:
     def opened(
         self, progress: Progress, sandbox: str | None = None, extra_seconds: int = 0
     ) -> Iterator[Target]:
-        """`extra_seconds` lets a container live for longer work than verifying."""
+        """Yield the running target. `extra_seconds` extends a container's life for long work."""
         if self.image is not None:
             with _image_target(self.image, progress, sandbox, extra_seconds) as target:
                 yield target

@@ -1,4 +1,4 @@
-"""An image, unpacked and entered with chroot."""
+"""The target that is an image, unpacked into a scratch folder and entered with chroot."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

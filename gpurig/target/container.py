@@ -1,4 +1,4 @@
-"""An image, running in a Docker container."""
+"""The target that is an image, running in a Docker container."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from gpurig.image.engine import Engine, engine_errors
 from gpurig.target.base import TIME_LIMIT_SECONDS, time_limited
 from gpurig.target.gpus import ALL, NONE, gpu_options, gpu_refusal
 
-# The container ends itself, in case gpurig is killed before it can remove it.
+# The container stops by itself after this time, in case gpurig is killed before removing it.
 _LIFETIME_SECONDS = 7200
 _engine = cache(Engine)
 
@@ -19,7 +19,7 @@ _engine = cache(Engine)
 class ContainerTarget:
     container: str
     why_no_gpu: str | None
-    # The image's own ENV: choosing GPUs overrides a part of it for the container.
+    # The image's ENV. Each command gets it again, because choosing GPUs overrides part of it.
     environment: list[str]
 
     def run(
@@ -42,6 +42,7 @@ class ContainerTarget:
 
 @contextmanager
 def container_target(engine: Engine, tag: str, extra_seconds: int = 0) -> Iterator[ContainerTarget]:
+    """Start an image with no network, and with all GPUs if Docker can pass them in."""
     with engine_errors(f"starting {tag}"):
         refusal = gpu_refusal(engine, tag, ALL)
         with engine.container(
@@ -49,9 +50,11 @@ def container_target(engine: Engine, tag: str, extra_seconds: int = 0) -> Iterat
             ["sleep", str(_LIFETIME_SECONDS + extra_seconds)],
             network_mode="none",
             auto_remove=True,
-            shm_size="1g",  # CUDA IPC and data loaders use it.
+            shm_size="1g",  # CUDA IPC and data loaders need more than Docker's default.
             **gpu_options(NONE if refusal else ALL),
         ) as container:
             container.start()
-            own = engine.client.images.get(tag).attrs["Config"].get("Env") or []
-            yield ContainerTarget(str(container.id), refusal, ["NVIDIA_VISIBLE_DEVICES", *own])
+            variables = engine.client.images.get(tag).attrs["Config"].get("Env") or []
+            # A name with no value unsets the variable, unless the image's ENV then sets it.
+            environment = ["NVIDIA_VISIBLE_DEVICES", *variables]
+            yield ContainerTarget(str(container.id), refusal, environment)

@@ -1,4 +1,4 @@
-"""Asks Docker for GPUs."""
+"""Passes the machine's GPUs into a Docker container."""
 
 import re
 from typing import Any
@@ -15,9 +15,9 @@ _DEVICE = re.compile(r"[0-9]+(:[0-9]+)?|(GPU|MIG)-[0-9A-Za-z/-]+")
 
 
 def gpu_options(choice: str) -> dict[str, Any]:
-    """Container options for all, none, or a list of indexes and UUIDs."""
+    """Return the container options for all, none, or a list of indexes and UUIDs."""
     if choice.lower() == NONE:
-        # An engine whose default runtime is NVIDIA's would follow the image's own "all".
+        # If NVIDIA's runtime is the engine's default, the image's value, "all", would apply.
         return {"environment": {"NVIDIA_VISIBLE_DEVICES": "void"}}
     if choice.lower() == ALL:
         return {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]}
@@ -29,7 +29,7 @@ def gpu_options(choice: str) -> dict[str, Any]:
 
 
 def gpu_refusal(engine: Engine, tag: str, choice: str) -> str | None:
-    """Docker's reason, if it cannot start the image with these GPUs."""
+    """Try to start the image with these GPUs, and return Docker's reason if that fails."""
     with engine.container(tag, ["true"], network_mode="none", **gpu_options(choice)) as trial:
         try:
             trial.start()

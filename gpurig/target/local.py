@@ -1,4 +1,4 @@
-"""This machine."""
+"""The target that is this machine."""
 
 import os
 import signal
@@ -19,12 +19,16 @@ class LocalTarget:
     def run(
         self, command: Sequence[str], user: int = 0, seconds: int = TIME_LIMIT_SECONDS
     ) -> CompletedProcess[str]:
-        """Always as the caller."""
+        """Run a command as the calling user, whatever `user` is."""
         return run_here(command, seconds)
 
 
 def run_here(command: Sequence[str], seconds: int, text: str = "") -> CompletedProcess[str]:
-    """Files take the output, since a process stuck in the driver would hold a pipe open."""
+    """Run a command with `text` as its input, and kill its process group after `seconds`.
+
+    The output goes to files, because a process stuck in the GPU driver cannot be killed and would
+    hold a pipe open for ever.
+    """
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
         stdin.write(text.encode())
         stdin.seek(0)

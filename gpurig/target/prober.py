@@ -14,9 +14,9 @@ from gpurig.findings import ToolFailed
 from gpurig.probe.children import facts_in
 from gpurig.target.base import Target, how_it_ended
 
-# Linux takes no single argument above 128 KiB.
+# The probe travels in the command's arguments, and Linux limits each argument to 128 KiB.
 _ARGUMENT_BYTES = 100_000
-# It lies in a temporary file, because the probe's child processes import it too.
+# Runs on the target. It saves the zipped probe to a file, since child processes import it too.
 _START = """\
 import base64, json, runpy, sys, tempfile
 with tempfile.NamedTemporaryFile(suffix=".zip") as package:
@@ -25,25 +25,28 @@ with tempfile.NamedTemporaryFile(suffix=".zip") as package:
     sys.path[0], sys.argv = package.name, json.loads(sys.argv[1])
     runpy.run_module(sys.argv[0], run_name="__main__")
 """
-# The probe keeps its own limit for each GPU, and this is above the sum for 16.
+# The probe has a time limit for each GPU. These limits are above the sum for 16 GPUs.
 _PROBE_SECONDS = {"smoke": 600, "full": 2400}
 
 
 @dataclass(frozen=True)
 class ProbeOutput:
-    facts: list[dict[str, Any]]
-    # Why it did not end well.
+    facts: list[dict[str, Any]]  # The JSON objects that the module printed, in order.
+    # How the module failed, or None if its status was 0.
     stopped: str | None
     status: int
     stdout: str
 
     @property
     def merged(self) -> dict[str, Any]:
+        """All the facts in one mapping, where a later value replaces an earlier one."""
         return {name: value for line in self.facts for name, value in line.items()}
 
 
 @dataclass(frozen=True)
 class Prober:
+    """Runs the probe with one of a target's Pythons."""
+
     target: Target
     python: str
 
@@ -54,7 +57,7 @@ class Prober:
         seconds: int,
         extra_files: Mapping[str, bytes] | None = None,
     ) -> ProbeOutput:
-        """`extra_files` go into the probe's package."""
+        """Run a module of the probe. `extra_files` are added to the probe's package by path."""
         packed = _packed(extra_files or {})
         parts = [packed[at : at + _ARGUMENT_BYTES] for at in range(0, len(packed), _ARGUMENT_BYTES)]
         argv = json.dumps([f"gpurig.probe.{module}", *arguments])
@@ -63,18 +66,18 @@ class Prober:
         return ProbeOutput(facts_in(done.stdout), stopped, done.returncode, done.stdout)
 
     def examine(self, tier: str) -> dict[str, Any]:
-        """What `python3 -m gpurig.probe --json` prints there."""
-        said = self.run("__main__", ["--json", "--tier", tier], _PROBE_SECONDS[tier])
+        """Return what `python3 -m gpurig.probe --json` prints on the target."""
+        output = self.run("__main__", ["--json", "--tier", tier], _PROBE_SECONDS[tier])
         try:
-            return dict(json.loads(said.stdout.splitlines()[-1]))
+            return dict(json.loads(output.stdout.splitlines()[-1]))
         except (IndexError, ValueError):
-            problem = f"The probe did not run: {said.stopped}"
+            problem = f"The probe did not run: {output.stopped}"
             remedy = "It needs Python 3.6 or later, and a writable /tmp."
             raise ToolFailed.of("probe-failed", problem, remedy) from None
 
 
 def prober_for(target: Target, python: str | None = None) -> Prober:
-    """Without `python`, the first on the target's PATH that is new enough."""
+    """Return a prober for `python`, or for the first Python on the PATH that is new enough."""
     for name in [python] if python else ["python", "python3"]:
         if (
             target.run([name, "-c", "import sys; sys.exit(sys.version_info < (3, 6))"]).returncode
@@ -88,6 +91,7 @@ def prober_for(target: Target, python: str | None = None) -> Prober:
 
 
 def _packed(extra_files: Mapping[str, bytes]) -> str:
+    """Return the probe's package as a zip in base64."""
     folder, buffer = Path(probe.__file__).parent, io.BytesIO()
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.py")}
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as package:

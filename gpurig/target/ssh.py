@@ -1,4 +1,4 @@
-"""Another machine, through the user's own ssh client and its settings."""
+"""The target that is another machine, reached with the user's ssh client and its settings."""
 
 import re
 import shlex
@@ -20,7 +20,7 @@ _ADDRESS = re.compile(
 )
 _CONNECT_SECONDS = 20
 SSH_ARGUMENTS = ("-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_SECONDS}")
-# Whatever the user's profile prints comes before this line.
+# This line separates what the login profile prints from the command's output.
 _START = "gpurig-output-starts"
 
 
@@ -33,8 +33,8 @@ class SshTarget:
     def run(
         self, command: Sequence[str], user: int = 0, seconds: int = TIME_LIMIT_SECONDS
     ) -> CompletedProcess[str]:
-        """Always as the user who logs in, and with the variables of a login shell."""
-        # On standard input, so that no shell but sh reads it: the user's own may be csh.
+        """Run a command in a login shell, as the user who logs in, whatever `user` is."""
+        # The script goes to sh on standard input, because the login shell may be csh.
         script = (
             f"echo; echo {_START}; exec {shlex.join(time_limited(command, seconds))} </dev/null"
         )
@@ -60,6 +60,7 @@ class Address(NamedTuple):
 
 
 def parse_address(address: str) -> Address:
+    """Read the value of --host: [user@]name[:port], with an IPv6 address in brackets."""
     parts = _ADDRESS.fullmatch(address.strip())
     if parts is None or not 0 < int(parts["port"] or 22) < 65536:
         remedy = "Write it like admin@box, admin@box:2222 or admin@[::1]."

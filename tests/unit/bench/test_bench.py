@@ -70,9 +70,9 @@ def test_all_errors_come_at_once(config):
     with pytest.raises(BadInput) as raised:
         load_config(config(text), None)
     assert [it.line for it in raised.value.findings] == [1, 2, 2, 3, 5, 6, 8, 9]
-    said = " ".join(it.problem + it.remedy for it in raised.value.findings)
+    message = " ".join(it.problem + it.remedy for it in raised.value.findings)
     for part in ("mean repeats?", "mean cnn?", "mean denormal?", "does not define trial"):
-        assert part in said
+        assert part in message
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_gpu_run_keeps_the_hardware_and_its_figures(config, bench, double):
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "message"),
     [
         (["--device", "tpu"], "not a device"),
         (["--compare", "absent"], "Cannot use"),
@@ -140,10 +140,10 @@ def test_gpu_run_keeps_the_hardware_and_its_figures(config, bench, double):
         (["--device", "cpu"], "cnn needs torch"),
     ],
 )
-def test_refused_before_anything_runs(config, bench, tmp_path, flags, said):
+def test_refused_before_anything_runs(config, bench, tmp_path, flags, message):
     config("workloads: [mine.py, cnn]")
     ran = bench(*flags)
-    assert (ran.status, said in ran.errors[0]["problem"]) == (2, True)
+    assert (ran.status, message in ran.errors[0]["problem"]) == (2, True)
     assert not (tmp_path / "teardowns").exists()
 
 

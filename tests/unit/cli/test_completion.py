@@ -9,7 +9,7 @@ from tests.support.running import GPURIG
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered", "not_offered"),
+    ("words", "offered", "not_offered"),
     [
         ("gpurig|", "build-image", "--dry"),
         ("gpurig", "lock", "--dry"),
@@ -23,8 +23,8 @@ from tests.support.running import GPURIG
         ("gpurig|build-image|--output|b", None, None),
     ],
 )
-def test_candidates(typed, offered, not_offered):
-    found = answer(["--complete", "--", *typed.split("|")], Collection(*TASKS)).split()
+def test_candidates(words, offered, not_offered):
+    found = answer(["--complete", "--", *words.split("|")], Collection(*TASKS)).split()
     assert offered in found if offered else not found
     assert not_offered not in found
 

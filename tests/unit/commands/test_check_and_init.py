@@ -16,7 +16,7 @@ def drafted(gpus, cuda=None, driver=None):
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "said"),
+    ("flags", "status", "expected"),
     [
         ([], 0, "fits"),
         (["--gpu", "RTX 3090", "--cuda", "10.2"], 1, "does-not-fit"),
@@ -25,9 +25,9 @@ def drafted(gpus, cuda=None, driver=None):
         (["--gpu", "t4", "--gpu", "k80,v100", "--driver", "470"], 0, "fits"),
     ],
 )
-def test_check_command(tmp_path, empty_cache, flags, status, said):
+def test_check_command(tmp_path, empty_cache, flags, status, expected):
     ran = gpurig("check", *flags, "--json", cwd=tmp_path)
-    assert (ran.status, ran.json["ok"], ran.json["verdict"]) == (status, not status, said)
+    assert (ran.status, ran.json["ok"], ran.json["verdict"]) == (status, not status, expected)
     assert not empty_cache.exists()
 
 
