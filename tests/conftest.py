@@ -25,7 +25,7 @@ os.environ |= {
 
 # Tests that share one of these costly fixtures run in one process, so that it is made once. The
 # other tests go to whichever process is free.
-_SHARED_FIXTURES = ("default_build", "tiny_mirrors", "registry")
+_SHARED_FIXTURES = ("default_build", "tiny_mirrors", "registry", "aws_session")
 
 
 def pytest_addoption(parser):
@@ -44,9 +44,12 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         items[:] = [item for item in items if "engine" not in item.fixturenames]
     for item in items:
-        shared = next((name for name in _SHARED_FIXTURES if name in item.fixturenames), None)
+        shared = [name for name in _SHARED_FIXTURES if name in item.fixturenames]
+        # A slow area of tiny builds is worth making the mirrors twice.
+        if shared == ["tiny_mirrors"] and item.nodeid.startswith("tests/slow/"):
+            continue
         if shared and not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group(shared))
+            item.add_marker(pytest.mark.xdist_group(shared[0]))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -26,7 +26,7 @@ def default_build(engine, new_tag, tmp_path_factory):
     junit = tmp_path_factory.mktemp("default") / "junit.xml"
     flags = ["--spec", "cuda10.2", "--locked", "--tag", new_tag(), "--junit", junit, "--json"]
     ran = gpurig("build-image", *flags, program=INVOKE, cwd=CHECKOUT).succeeded()
-    return SimpleNamespace(result=ran.json, tag=ran.json["image"], junit=junit)
+    return SimpleNamespace(ran=ran, result=ran.json, tag=ran.json["image"], junit=junit)
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,21 @@
 """Each check of tests/verify fails on an image broken for that purpose."""
 
 from dataclasses import replace
+from functools import cache
 from xml.etree import ElementTree
 
 import pytest
 
 from gpurig.findings import has_errors
 from gpurig.probe.frameworks import CHECKS
+from gpurig.target.container import container_target
 from gpurig.verify.gpu import run_on_gpus
 from gpurig.verify.report import Report
 from gpurig.verify.run import verify_target
-from gpurig.verify.suite import carried_lock, run_checks, run_suite
-from tests.support.damage import Damage, damaging
+from gpurig.verify.suite import carried_lock, run_checks
+from tests.support.damage import CUDA, Damage, checks_after, damaging
 
 SITE = "opt/gpurig/lib/python3.10/site-packages"
-CUDA = "usr/local/cuda"
 TORCH = f"{SITE}/torch/__init__.py"
 PROBE = "gpus_pass_the_probe"
 GPU_CHECKS = {PROBE, *(f"gpu_matches_the_cpu[{name}]" for name in CHECKS)}
@@ -31,7 +32,9 @@ def pretend_gpu(double, sm, scale=1, fault=""):
 
 
 LIBRARY_MISSING = "cuda-library-missing"
-DAMAGES = {
+# Each image has many damages, none of which hides another. Every check must still fail with the
+# message that its own damage causes.
+FIRST_IMAGE = {
     "system_is_debian_12": Damage('"11"', swap={"usr/lib/os-release": ('ID="12"', 'ID="11"')}),
     "debian_packages_match_the_lock": Damage(
         "git is missing", swap={"var/lib/dpkg/status": ("Package: git\n", "Package: got\n")}
@@ -50,17 +53,8 @@ DAMAGES = {
     "shell_has_the_variables[non-login]": Damage(
         "NVIDIA_VISIBLE_DEVICES is 'none'", env={"NVIDIA_VISIBLE_DEVICES": "none"}
     ),
-    "shell_has_the_variables[login]": Damage("PATH is", delete=("etc/profile.d/gpurig.sh",)),
     "shell_has_the_variables[fresh-login]": Damage(
         "CUDA_HOME is None", swap={"etc/profile.d/gpurig.sh": ("export CUDA_HOME", "CUDA_HOME")}
-    ),
-    "shell_finds_our_python[non-login]": Damage("[]", env={"PATH": "/usr/bin"}),
-    "shell_finds_our_python[login]": Damage("[]", delete=("etc/profile.d/gpurig.sh",)),
-    "shell_finds_our_python[fresh-login]": Damage("bin/pip", delete=("opt/gpurig/bin/python3",)),
-    "stubs_are_not_found_at_run_time": Damage(
-        "searches the stubs",
-        env={"LD_LIBRARY_PATH": f"/{CUDA}/lib64/stubs"},
-        code="stub-library-loaded",
     ),
     "stubs_are_not_found_at_run_time (linked)": Damage(
         "gives the stub",
@@ -79,12 +73,6 @@ DAMAGES = {
     "toolkit_matches_the_lock": Damage(
         "10.1.243", write={f"{CUDA}/version.txt": "CUDA Version 10.1.243"}, code=LIBRARY_MISSING
     ),
-    "toolkit_has_its_build_files": Damage(
-        "libcuda.so", delete=(f"{CUDA}/lib64/stubs",), code=LIBRARY_MISSING
-    ),
-    "torch_is_the_cuda_build": Damage(
-        "without CUDA", append={f"{SITE}/torch/version.py": "cuda = None"}, code="torch-cpu-only"
-    ),
     "torch_has_code_for_the_gpus": Damage(
         "no code for ['k80']",
         append={TORCH: "import torch; torch._C._cuda_getArchFlags = lambda: 'sm_50 sm_70'"},
@@ -96,6 +84,28 @@ DAMAGES = {
     "torchvision_operators_run": Damage(
         "C++ ops", delete=(f"{SITE}/torchvision/_C.so",), code="torchvision-mismatch"
     ),
+    "imports_are_silent[root]": Damage(
+        "Failed to JIT", env={"TVM_FFI_DISABLE_TORCH_C_DLPACK": "0"}
+    ),
+    "bytecode_is_precompiled": Damage("torch/__init__.py", append={TORCH: "# stale"}),
+    "git_makes_a_commit": Damage("not found", delete=("usr/bin/git",)),
+    "vim_starts_silently[root]": Damage("E518", append={"root/.vimrc": "set nonsense"}),
+    "vim_starts_silently[user-1234]": Damage("hello", append={"etc/skel/.vimrc": "echom 'hello'"}),
+}
+SECOND_IMAGE = {
+    "shell_has_the_variables[login]": Damage("PATH is", delete=("etc/profile.d/gpurig.sh",)),
+    "shell_finds_our_python[login]": Damage("[]", delete=("etc/profile.d/gpurig.sh",)),
+    "stubs_are_not_found_at_run_time": Damage(
+        "searches the stubs",
+        env={"LD_LIBRARY_PATH": f"/{CUDA}/lib64/stubs"},
+        code="stub-library-loaded",
+    ),
+    "toolkit_has_its_build_files": Damage(
+        "libcuda.so", delete=(f"{CUDA}/lib64/stubs",), code=LIBRARY_MISSING
+    ),
+    "torch_is_the_cuda_build": Damage(
+        "without CUDA", append={f"{SITE}/torch/version.py": "cuda = None"}, code="torch-cpu-only"
+    ),
     "onnx_export_passes_the_checker": Damage(
         "ValidationError",
         append={f"{SITE}/onnx/__init__.py": "load = lambda path: ModelProto()"},
@@ -103,21 +113,20 @@ DAMAGES = {
     "tvm_kernel_runs_on_the_cpu": Damage(
         "is off by", append={f"{SITE}/tvm/__init__.py": "compile = lambda *a, **k: lambda *t: None"}
     ),
-    "imports_are_silent[root]": Damage(
-        "Failed to JIT", env={"TVM_FFI_DISABLE_TORCH_C_DLPACK": "0"}
-    ),
     "imports_are_silent[user-1234]": Damage(
         "PermissionError", append={f"{SITE}/numpy/__init__.py": "open('/root/.vimrc').close()"}
     ),
-    "bytecode_is_precompiled": Damage("torch/__init__.py", append={TORCH: "# stale"}),
-    "git_makes_a_commit": Damage("not found", delete=("usr/bin/git",)),
-    "vim_starts_silently[root]": Damage("E518", append={"root/.vimrc": "set nonsense"}),
-    "vim_starts_silently[user-1234]": Damage("hello", append={"etc/skel/.vimrc": "echom 'hello'"}),
     "vim_reads_before_first_and_after_last": Damage(
         "not honoured", swap={"root/.vimrc": ("source ~/.vimrc.before", "")}
     ),
     "vim_knows_cuda_and_python": Damage("for a.cuh", delete=("etc/vim/vimrc.local",)),
 }
+THIRD_IMAGE = {
+    "shell_finds_our_python[non-login]": Damage("[]", env={"PATH": "/usr/bin"}),
+    "shell_finds_our_python[fresh-login]": Damage("bin/pip", delete=("opt/gpurig/bin/python3",)),
+}
+IMAGES = [FIRST_IMAGE, SECOND_IMAGE, THIRD_IMAGE]
+DAMAGES = FIRST_IMAGE | SECOND_IMAGE | THIRD_IMAGE
 
 
 @pytest.fixture(scope="module")
@@ -133,11 +142,16 @@ def test_every_check_has_its_damage(default_build):
     assert checks == {name.split()[0] for name in DAMAGES} | GPU_CHECKS
 
 
+@pytest.fixture(scope="module")
+def checks_of(broken):
+    """Gives the results of the checks on one of the images, which is made only once."""
+    return cache(lambda number: checks_after(broken, IMAGES[number]))
+
+
 @pytest.mark.parametrize("name", DAMAGES)
-def test_check_fails(broken, name):
-    damage, check_name = DAMAGES[name], name.split()[0]
-    with broken(damage) as target:
-        [check] = run_suite(target, only=f"test_{check_name}")
+def test_check_fails(checks_of, name):
+    [number] = (number for number, damages in enumerate(IMAGES) if name in damages)
+    damage, check = DAMAGES[name], checks_of(number)[name]
     assert (check.outcome, check.code) == ("failed", damage.code), check
     assert damage.said in check.detail
     assert Report([check]).findings[0].severity == "error"
@@ -170,6 +184,6 @@ def test_image_without_a_lock(broken):
     assert (report.findings[0].code, report.findings[0].severity) == ("no-lock", "error")
 
 
-def test_hung_command_is_ended(broken):
-    with broken(Damage("")) as target:
+def test_hung_command_is_ended(engine, default_build):
+    with container_target(engine, default_build.tag) as target:
         assert target.run(["sleep", "600"], seconds=1).returncode == 124

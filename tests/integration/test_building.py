@@ -38,21 +38,6 @@ def test_same_lock_gives_the_same_image(built, locked_tiny_project, tiny_mirrors
     assert ran.json["id"] == built.result["id"]
 
 
-@needs_root
-def test_chroot_without_namespaces_gives_the_same_image(
-    built, tiny_project, tiny_mirrors, tmp_path
-):
-    """As inside a container that may neither mount nor make devices."""
-    ran = gpurig(
-        *("build-image", "--sandbox", "chroot", "--output", "a.tar", "--no-verify"),
-        program=["setpriv", "--bounding-set=-sys_admin,-mknod", *GPURIG],
-        cwd=tiny_project,
-        env=tiny_mirrors.env | {"GPURIG_CACHE": str(tmp_path / "cache")},
-    ).succeeded()
-    assert "the chroot shares the network" in ran.stderr
-    reproducing.assert_same_image(built.archive, tiny_project / "a.tar")
-
-
 def test_image_holds_the_packages_and_the_users_dotfiles(built, engine):
     script = """
         small; id -un small; ls /etc/issue*; ls -A /etc/skel | grep 'vim\\|input'

@@ -1,14 +1,11 @@
 """The real default image."""
 
 import io
-import json
-from pathlib import Path
 from xml.etree import ElementTree
 
 from gpurig import shipped
 from tests.support.running import gpurig
-
-RECORDED = Path(__file__).with_name("default_image.json")
+from tests.support.shipped_images import assert_recorded
 
 
 def run(engine, tag, script, **options):
@@ -31,11 +28,7 @@ def test_build_is_verified(default_build, engine):
 
 
 def test_image_is_the_recorded_one(default_build):
-    """The record was made on another day, and as a rule on another machine."""
-    built = {layer["name"]: layer["digest"] for layer in default_build.result["layers"]}
-    built["image"] = default_build.result["id"]
-    advice = f"If the image was meant to change, put this in {RECORDED.name}:\n"
-    assert built == json.loads(RECORDED.read_text()), advice + json.dumps(built, indent=2)
+    assert_recorded("cuda10.2", default_build.result)
 
 
 def test_image_describes_itself(default_build, engine):

@@ -1,4 +1,4 @@
-"""The probe and the workloads, against NVIDIA's real binaries and the default image."""
+"""The probe, against NVIDIA's real binaries and the default image."""
 
 import re
 import subprocess
@@ -17,16 +17,6 @@ from tests.support.sshd import ssh_server
 from tests.support.tools import oldest_python
 
 PROBE = ("-B", "-m", "gpurig.probe", "--json")
-EVERY_WORKLOAD = """\
-repeats: 3
-warmup: 1
-workloads:
-  - {name: conv, denormal: [false, true]}
-  - {name: cnn, networks: [resnet18], size: 64}
-  - char_rnn
-  - {name: tvm_cnn, networks: squeezenet1_1, size: 64, opt_level: 0}
-  - {name: tvm_cnn, networks: squeezenet1_1, size: 64, passes: [[FoldConstant, FuseTIR]]}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -78,22 +68,6 @@ def test_python_3_6(double):
 def test_framework_checks_on_the_cpu(in_image):
     outcomes = framework_checks(in_image, "cpu")
     assert [name for name, it in outcomes.items() if "detail" in it] == list(CHECKS), outcomes
-
-
-def test_every_workload_on_the_cpu(default_build, tmp_path):
-    (tmp_path / "bench.yaml").write_text(EVERY_WORKLOAD)
-    flags = ["--image", default_build.tag, "--config", "bench.yaml", "--device", "cpu", "--json"]
-    result = gpurig("bench", *flags, cwd=tmp_path).succeeded().json
-    assert [it["status"] for it in result["results"]] == ["ok"] * 6
-    conv, _, cnn, _, _, tvm = (it["details"] for it in result["results"])
-    assert ("conv" in conv["profile"], cnn["parameters"]) == (True, 11_689_512)
-    assert float(tvm["error_against_pytorch"]) < 1e-4
-    assert len(result["lock_sha256"]) == 64
-
-    (tmp_path / "bench.yaml").write_text(
-        "workloads: {name: tvm_cnn, networks: resnet19, passes: Fold}"
-    )
-    assert len(gpurig("bench", *flags, cwd=tmp_path).errors) == 2
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ from gpurig.progress import Progress
 from gpurig.spec.project import open_project
 from gpurig.store.store import Store
 from tests.integration.conftest import (  # noqa: F401
+    default_build,
     locked_tiny_project,
     tiny_env,
     tiny_mirrors,

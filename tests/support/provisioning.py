@@ -7,6 +7,8 @@ from tests.support.running import gpurig
 
 SPEC = "gpus: k80\ncuda: 10.2\npython: 3.10\napt: small\npip: tree\ndotfiles: dots\n"
 SITE = "/opt/gpurig/lib/python3.10/site-packages"
+# A script that gives a host what provisioning would otherwise install first.
+READY = "apt-get -qq update; apt-get -qq install --no-install-recommends python3 python3-apt cron\n"
 
 
 def with_tiny_archive(mirrors):

@@ -10,7 +10,10 @@ from tests.support.nvidia_binaries import real_driver
 from tests.support.running import gpurig
 from tests.support.tools import installed
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="without root, both need setting up")
+pytestmark = [
+    pytest.mark.skipif(os.geteuid() != 0, reason="without root, both need setting up"),
+    pytest.mark.xdist_group("runtimes"),
+]
 WORK = """
 import ctypes, os, torch, tvm
 ctypes.CDLL("libnvrtc.so.10.2")

@@ -22,6 +22,8 @@ from tests.support.running import CHECKOUT, gpurig
 
 CERTIFICATES = "/etc/ssl/builder.crt"
 
+pytestmark = pytest.mark.xdist_group("dockerfile")
+
 
 @pytest.fixture(scope="module")
 def docker_build(engine, new_tag):

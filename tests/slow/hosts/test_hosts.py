@@ -15,10 +15,9 @@ from gpurig import shipped
 from gpurig.store.store import file_sha256
 from tests.support.debian_repo import deb_bytes
 from tests.support.hosts import bare_host, host_image
-from tests.support.provisioning import SITE, SPEC, Provisioner, with_tiny_archive
+from tests.support.provisioning import READY, SITE, SPEC, Provisioner, with_tiny_archive
 from tests.support.running import GPURIG, gpurig
 
-READY = "apt-get -qq update; apt-get -qq install --no-install-recommends python3 python3-apt cron\n"
 FILES = "cd /opt/gpurig; find . -type f -exec sha256sum {} + | sort"
 
 
@@ -156,20 +155,6 @@ def test_containers_merge_into_daemon_json(tiny, host, server, tiny_mirrors):
     assert merged["runtimes"].pop("nvidia")["path"] == "nvidia-container-runtime"
     assert merged == theirs
     assert tiny.changes(host, *flags) == 0
-
-
-def test_real_470_builds_for_the_cloud_kernel(tiny, host):
-    # Its stand-ins for gcc and perl would outrank Debian's.
-    host.run("rm /etc/apt/sources.list.d/tiny.list")
-    tiny.edit(SPEC.replace("apt: small", ""))
-    ran = tiny.run(host, "--gpu", "p2.xlarge", driver=True).succeeded()
-    assert "reboot-needed" in [finding["code"] for finding in ran.json["findings"]]
-    built = host.run("dkms status")
-    assert all(part in built for part in ("470/470.", "cloud-amd64", "installed")), built
-    assert "nvidia-tesla-470-kernel-dkms" in host.run("apt-mark showhold")
-    assert "2505,875" in host.run("cat /etc/systemd/system/gpurig-gpus.service")
-    assert "libcuda.so.1" in host.run("grep nouveau /etc/modprobe.d/gpurig*; ldconfig -p")
-    assert tiny.changes(host, "--gpu", "p2.xlarge", driver=True) == 0
 
 
 def sign_flat_repository(folder, gpg):

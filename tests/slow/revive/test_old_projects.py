@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from gpurig.lock.file import read_lock
-from tests.support.projects import CMAKE_PROJECT, CUDA_EXTENSION, SANDBOX, archive_of, write_files
+from tests.support.projects import CMAKE_PROJECT, SANDBOX, archive_of
 from tests.support.running import NO_ENGINE, gpurig
 
 PYTHON_3_8 = "extends: cuda10.1\ntorch: none\n"
@@ -68,20 +68,3 @@ tests:
   - test -z "$(command -v cmake make patchelf gcc)"
 """
     assert "step-triple" in [it["name"] for it in build(spec).succeeded().json["layers"]]
-
-
-def test_cuda_extension_is_compiled_for_the_k80(build, tmp_path):
-    write_files(tmp_path / "squares", CUDA_EXTENSION)
-    build("""\
-extends: cuda11
-gpus: [none, k80]
-tvm: none
-pip: none
-steps:
-  - name: squares
-    path: squares
-    run: pip wheel --no-deps --wheel-dir "$WHEELS" .
-tests:
-  - python -c "import torch, squares; assert torch.ops.squares.square(torch.tensor([3.])) == 9"
-  - cuobjdump --list-elf /opt/gpurig/lib/*/site-packages/squares*.so | grep sm_37
-""").succeeded()

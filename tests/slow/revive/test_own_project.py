@@ -45,6 +45,8 @@ module = types.SimpleNamespace(enabled=lambda target: False)
 """
 OWN_CHECKS = "test_project or own_tvm or sources_match or wheels_have"
 
+pytestmark = pytest.mark.xdist_group("own-project")
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):

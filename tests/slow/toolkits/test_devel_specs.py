@@ -13,6 +13,7 @@ from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.store import Store
 from gpurig.target.container import container_target
 from tests.support.nvidia_installers import publish
+from tests.support.shipped_images import assert_recorded
 
 HOST_PROGRAM = r"""
 #include <iostream>
@@ -39,6 +40,7 @@ def real_libraries(name, work):
     }
 
 
+@pytest.mark.xdist_group("cuda10")
 @pytest.mark.parametrize(("name", "kind"), [("cuda10.2", "runfile"), ("cuda10.1", "deb")])
 def test_devel_spec_with_a_stand_in_installer(building, engine, server, tmp_path, name, kind):
     _, sha256 = publish(server.folder, kind, *real_libraries(name, tmp_path))
@@ -51,3 +53,6 @@ def test_devel_spec_with_a_stand_in_installer(building, engine, server, tmp_path
         with container_target(engine, built.tag) as target:
             done = target.run(["sh", "-c", script, "sh", HOST_PROGRAM])
     assert done.stdout == "8 10 7605", done.stderr
+    # The layers cuda and settings, and so the ID, depend on the stand-in's bytes. The other layers
+    # are those that the shipped lock gives with the real installer.
+    assert_recorded(f"{name}-devel", built.ran.json)

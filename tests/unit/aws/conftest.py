@@ -35,7 +35,13 @@ if [ -e "$0.no-systemd" ] && grep -q systemctl "$0.log"; then echo no systemctl 
 
 @pytest.fixture(scope="session")
 def aws_session():
-    with aws_server() as running:
+    with aws_server() as running, pytest.MonkeyPatch.context() as patch:
+        from moto.core import responses  # Only now, since moto reads its settings as it loads.
+
+        # For each request, moto would list the thousand methods of its EC2 class again.
+        patch.setattr(
+            responses, "method_names_from_class", cache(responses.method_names_from_class)
+        )
         # The collector would spend a quarter of the tests' time on moto's and boto3's tables.
         running.everything()
         gc.freeze()
