@@ -14,6 +14,7 @@ import yaml
 
 from gpurig.findings import BadInput
 from gpurig.lock.model import RELEASE_SUITE, Suite
+from gpurig.text import decode
 
 _SNAPSHOT_ID = "@SNAPSHOTID@"
 APT_TEMPLATES = Path("/usr/share/python-apt/templates/Debian.info")
@@ -149,7 +150,7 @@ def _config_home() -> Path:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return decode(path.read_bytes())
     except OSError:
         return ""
 

@@ -1,8 +1,8 @@
 """Keeps the lock beside a spec up to date."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -10,7 +10,7 @@ from typing import Protocol
 
 from gpurig import shipped
 from gpurig.compat.tables import apt_package_with
-from gpurig.findings import BadInput, Finding
+from gpurig.findings import BadInput, Finding, GpurigError
 from gpurig.findings.messages import listed
 from gpurig.lock.changes import Change, changes
 from gpurig.lock.file import read_lock, write_lock
@@ -18,10 +18,11 @@ from gpurig.lock.installer import with_first_download
 from gpurig.lock.model import Installer, Lock, Source
 from gpurig.lock.python_solver import SourceMetadata
 from gpurig.lock.solve import solve_lock
-from gpurig.lock.sources.files import local_inputs
+from gpurig.lock.sources.files import local_inputs, source_listing
 from gpurig.lock.sources.project import ProjectSources
 from gpurig.spec.locate import lock_path
-from gpurig.spec.project import Project
+from gpurig.spec.project import Project, open_project
+from gpurig.spec.text import normalizing_whole_files
 from gpurig.store.cache import atomic_write, cache_folder
 from gpurig.store.store import Store
 
@@ -32,10 +33,12 @@ _EULA = "https://docs.nvidia.com/cuda/eula/"
 class LockResult:
     lock: Lock
     changes: list[Change]
+    # Warnings about how the lock relates to its project.
+    warnings: tuple[Finding, ...] = ()
 
     @property
     def findings(self) -> list[Finding]:
-        return lock_findings(self.lock)
+        return [*self.warnings, *lock_findings(self.lock)]
 
 
 class SolverSandbox(Protocol):
@@ -63,7 +66,10 @@ def current_lock(
 ) -> LockResult:
     """The lock to build from. It is brought up to date, unless one of the flags forbids that."""
     frozen = frozen_lock(project, locked, offline)
-    return LockResult(frozen, []) if frozen else update_lock(project, store, sandbox)
+    if frozen is None:
+        return update_lock(project, store, sandbox)
+    is_altered = _altered_project(project, frozen) is not None
+    return LockResult(frozen, [], (_altered_text_warning(project),) if is_altered else ())
 
 
 def existing_lock(project: Project) -> Lock | None:
@@ -88,6 +94,37 @@ def why_stale(project: Project, lock: Lock | None) -> str | None:
     return None
 
 
+def _altered_project(project: Project, lock: Lock) -> Project | None:
+    """Return the project with its text normalized, if the lock is current only for that reading.
+
+    gpurig 0.1.0 locks a project after replacing the curly quotes, wide spaces and tabs in its
+    values and ignore patterns. Such a lock still builds its image where relocking is forbidden.
+    """
+    if not project.is_on_disk:
+        return None
+    with suppress(GpurigError):
+        as_written = (project.spec, project.requirements.lines, source_listing(project))
+        with normalizing_whole_files():
+            altered = open_project(str(project.spec_path))
+            # The listings are compared first, because `why_stale` hashes every file.
+            as_altered = (altered.spec, altered.requirements.lines, source_listing(altered))
+            if as_altered == as_written or why_stale(altered, lock):
+                return None
+        return altered if why_stale(project, lock) else None
+    return None
+
+
+def _altered_text_warning(project: Project) -> Finding:
+    return Finding(
+        "lock-text-altered",
+        "warning",
+        f"{project.lock_path} pins the project with other quotes, spaces or tabs than its values "
+        "or ignore patterns have. The image follows the lock, so it can hold altered values or "
+        "ignored files.",
+        "Run `gpurig lock` to take the text as it is written. The image will change.",
+    )
+
+
 def frozen_lock(project: Project, locked: bool, offline: bool) -> Lock | None:
     """Under either flag the lock must be current as it is. With neither, this gives None."""
     if not locked and not offline:
@@ -98,7 +135,7 @@ def frozen_lock(project: Project, locked: bool, offline: bool) -> Lock | None:
 def require_current_lock(project: Project, flag: str) -> Lock:
     lock = existing_lock(project)
     reason = why_stale(project, lock)
-    if reason or lock is None:
+    if lock is None or (reason and not _altered_project(project, lock)):
         raise BadInput.of("stale-lock", f"{reason}.", f"Run `gpurig lock`, or leave out {flag}.")
     lock = _with_remembered_hash(project, lock)
     if lock.installer and lock.installer.sha256 is None:
@@ -148,7 +185,7 @@ def record_installer(project: Project, locked: LockResult, store: Store) -> Lock
     """Closes an installer's open hash, by downloading it."""
     lock = _with_remembered_hash(project, locked.lock)
     if lock.installer is None or lock.installer.sha256:
-        return LockResult(lock, locked.changes)
+        return replace(locked, lock=lock)
     installer = with_first_download(lock.installer, store)
     new = lock.model_copy(update={"installer": installer})
     if _is_read_only(project):
@@ -157,7 +194,7 @@ def record_installer(project: Project, locked: LockResult, store: Store) -> Lock
     else:
         write_lock(new, project.lock_path)
     store.progress.say(f"Recorded the sha256 of {installer.file}: {installer.sha256}")
-    return LockResult(new, locked.changes + changes(lock, new))
+    return replace(locked, lock=new, changes=locked.changes + changes(lock, new))
 
 
 def _is_read_only(project: Project) -> bool:
@@ -219,7 +256,9 @@ def prepare_store(project: Project, locked: LockResult, store: Store) -> LockRes
     if locked.lock.installer and project.local_installer:
         store.local_files[locked.lock.installer.pinned.sha256] = project.local_installer
     if project.is_on_disk:
-        sources = ProjectSources(project, store)
-        with sources.secrets_hidden():
+        if altered := _altered_project(project, locked.lock):
+            locked = replace(locked, warnings=(_altered_text_warning(project),))
+        sources = ProjectSources(altered or project, store)
+        with sources.secrets_hidden(), normalizing_whole_files() if altered else nullcontext():
             sources.restore(locked.lock)
     return locked

@@ -9,7 +9,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from gpurig.findings import BadInput
-from gpurig.spec.text import typed_lines
+from gpurig.spec.text import read_lines
 
 IGNORE_FILE = ".gpurigignore"
 MOST_BYTES = 2 * 10**9
@@ -80,7 +80,7 @@ def _rules_in(folder: Path) -> _Rules:
     rules = []
     for path in filter(Path.is_file, (folder / ".gitignore", folder / IGNORE_FILE)):
         try:
-            rules.append((folder, GitIgnoreSpec.from_lines(typed_lines(path.read_bytes()))))
+            rules.append((folder, GitIgnoreSpec.from_lines(read_lines(path.read_bytes()))))
         except ValueError as error:
             raise BadInput.of("bad-files", f"{path}: {error}", "Correct that line.") from None
     return rules

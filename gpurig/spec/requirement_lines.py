@@ -16,6 +16,7 @@ from gpurig.credentials import without_credentials
 from gpurig.findings import Finding, Severity
 from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
+from gpurig.spec.text import DOUBLE_QUOTES, SINGLE_QUOTES, ZERO_WIDTH, normalize, normalize_name
 from gpurig.spec.values import BadValue
 from gpurig.versions import series
 
@@ -24,6 +25,24 @@ ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 _LONGEST = 2000
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*) *(\[[^\]]*\])? *@ *(?![\w.-]+:(?!//))(.+)")
 _EXTRAS = re.compile(r"(.*?) *(\[[\w., -]*\])?")
+_GAP = rf"\s{ZERO_WIDTH}"
+_QUOTES = f"\"'{SINGLE_QUOTES}{DOUBLE_QUOTES}"
+# What comes before a line's path (an option, or a name and @), and what ends the path.
+_BEFORE_PATH = re.compile(
+    rf"[{_GAP}]*+(?:(?P<option>--[a-z-]+|-[a-zA-Z])[{_GAP}=]*+[{_QUOTES}]?"
+    rf"|[\w.-]++[{_GAP}]*+(?:\[[^\]]*+\][{_GAP}]*+)?@[{_GAP}]*+)?"
+)
+_AFTER_PATH = re.compile(rf"[{_QUOTES}]?[{_GAP}]*+(?:$|;|\[|(?<=\s)--?[a-z])")
+_PATH_OPTIONS = (
+    "-r",
+    "--requirement",
+    "-c",
+    "--constraint",
+    "-e",
+    "--editable",
+    "-f",
+    "--find-links",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,9 +92,24 @@ class Line:
         return Finding(code, severity, problem, remedy, self.file, self.number)
 
 
+def normalize_line(text: str) -> str:
+    """Return a line with everything normalized but the local path in it, if it has one."""
+    if text.isascii() or len(text) > _LONGEST:
+        return normalize(text).strip()
+    before = _BEFORE_PATH.match(text)
+    assert before
+    after = _AFTER_PATH.search(text, before.end())
+    assert after
+    path = text[before.end() : after.start()]
+    is_place = before["option"] in _PATH_OPTIONS if before["option"] else _is_place(path)
+    if not is_place or _is_remote(path):
+        return normalize(text).strip()
+    return normalize(before[0]).lstrip() + path + normalize(text[after.start() :]).rstrip()
+
+
 def parse_line(text: str, folders: Sequence[Path]) -> Line:
     """A path is looked for in each of the `folders`."""
-    if len(text) > _LONGEST or not text.replace("\t", " ").isprintable():
+    if len(text) > _LONGEST or not normalize_name(text).isprintable():
         raise _not_a_requirement(text)
     body, marker = _without_marker(text)
     named = _NAMED.fullmatch(body) if not is_address(body.partition("@")[0]) else None

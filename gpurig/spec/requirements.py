@@ -10,16 +10,19 @@ from typing import Literal
 from gpurig.findings import BadInput, Finding
 from gpurig.spec.addresses import is_address
 from gpurig.spec.problems import MOST_REPORTED, Problems, quoted
-from gpurig.spec.requirement_lines import PROJECT_FILES, Line, name_in, parse_line
-from gpurig.spec.text import clean_text, typed_lines
+from gpurig.spec.requirement_lines import PROJECT_FILES, Line, name_in, normalize_line, parse_line
+from gpurig.spec.text import SPACES, ZERO_WIDTH, normalize_name, read_lines
 from gpurig.spec.tree import Node, parse
 from gpurig.spec.values import BadValue
+from gpurig.text import decode
 
 MOST_BYTES = 5_000_000  # Hashes make a file long.
 MOST_LINES = 5000
 MOST_FILES = 100
 BAD_LINE = "bad-requirement"
 _OPTION = re.compile(r"(--[a-z-]+|-[a-zA-Z])[ \t=]*(.*)")
+_BLANK = f" \t{SPACES}{ZERO_WIDTH}"
+_COMMENT = re.compile(rf"(?:^|\s)[{ZERO_WIDTH}]*+#.*")
 _INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
 IndexKind = Literal["main", "extra", "links"]
 _INDEXES: dict[str, IndexKind] = {
@@ -75,11 +78,11 @@ def is_environment(path: Path) -> bool:
 def environment_dependencies(path: Path) -> list[Node]:
     """The items of a conda environment's `dependencies`."""
     problems = Problems(str(path))
-    root = parse(clean_text(_bytes(path), problems), problems)
+    root = parse(decode(_bytes(path)), problems)
     if (dependencies := _child(root, "dependencies")) is None:
         remedy = "Name a conda environment file, or a requirements.txt."
         problems.stop(BAD_LINE, None, "This file has no `dependencies`.", remedy)
-    return dependencies.children
+    return [replace(it, text=normalize_name(it.text)) for it in dependencies.children]
 
 
 def _child(mapping: Node | None, key: str) -> Node | None:
@@ -108,13 +111,14 @@ def logical_lines(path: Path) -> Iterator[tuple[int, str]]:
         return
     if is_environment(path):
         sections = filter(None, (_child(it, "pip") for it in environment_dependencies(path)))
-        yield from ((it.line, it.text) for pip in sections for it in pip.children if it.text)
+        lines = ((it.line, normalize_line(it.text)) for pip in sections for it in pip.children)
+        yield from ((number, text) for number, text in lines if text)
         return
     pending: list[str] = []
-    for number, line in enumerate([*typed_lines(_bytes(path)), ""], start=1):
-        pending.append(re.sub(r"(?:^|\s)#.*", "", line).rstrip())
+    for number, line in enumerate([*read_lines(_bytes(path)), ""], start=1):
+        pending.append(_COMMENT.sub("", line).rstrip(_BLANK))
         if not pending[-1].endswith("\\"):
-            if text := "".join(part.removesuffix("\\") for part in pending).strip():
+            if text := normalize_line("".join(part.removesuffix("\\") for part in pending)):
                 yield number - len(pending) + 1, text
             pending = []
 
@@ -155,7 +159,7 @@ class _Reader:
                     f"{quoted(value)} is not a file.", "Name one, relative to this file."
                 )
             return self.read(included, where.is_constraint or _INCLUDES[name])
-        return self._read_options(text.split(), path, where)
+        return self._read_options(re.split(r"[ \t]+", text), path, where)
 
     def _read_options(self, words: Sequence[str], path: Path, where: Line) -> None:
         for option in map(_OPTION.fullmatch, re.split(r" (?=-)", " ".join(words))):

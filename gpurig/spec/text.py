@@ -1,55 +1,74 @@
-"""Undoes what editors, web pages and habits do to a file, keeping its line numbers."""
+"""The characters that editors and web pages put in place of ASCII spaces and quotes.
 
-import codecs
+They count as their ASCII counterparts in syntax, names and versions, and are kept everywhere else.
+"""
+
 import re
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from gpurig.spec.problems import Problems
+from gpurig.text import decode
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark begins the same.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+SPACES = "\u00a0\u2002\u2003\u2009\u202f\u3000\u0085\u2028\u2029\f"
+ZERO_WIDTH = "\u200b\u2060\ufeff"
+SINGLE_QUOTES = "\u2018\u2019"
+DOUBLE_QUOTES = "\u201c\u201d"
+_TO_ASCII = str.maketrans(
+    dict.fromkeys(SPACES, " ")
+    | dict.fromkeys(SINGLE_QUOTES, "'")
+    | dict.fromkeys(DOUBLE_QUOTES, '"')
+    | dict.fromkeys(ZERO_WIDTH, "")
 )
-_LOOKALIKES = str.maketrans(
-    dict.fromkeys("\u00a0\u2002\u2003\u2009\u202f\u3000\u0085\u2028\u2029\f", " ")
-    | dict.fromkeys("\u2018\u2019", "'")
-    | dict.fromkeys("\u201c\u201d", '"')
-    | dict.fromkeys("\u200b\u2060\ufeff", "")
-)
-_KEY_WITHOUT_SPACE = re.compile(r"^([A-Za-z_]+):(?=[^\s/])", re.MULTILINE)
+KEY_WITHOUT_SPACE = re.compile(r"([A-Za-z_]+):(?=[^\s/])")
+_normalizing_files = ContextVar("normalizing_files", default=False)
+
+
+def normalize(text: str) -> str:
+    """Return the text with ASCII spaces and quotes, and without zero-width characters."""
+    return text.translate(_TO_ASCII)
+
+
+def normalize_name(text: str) -> str:
+    """Return a key, a name or a version in the form in which it is parsed."""
+    return normalize(text).replace("\t", "  ").strip()
 
 
 def typed_lines(raw: bytes) -> list[str]:
-    return re.split(r"\r{0,2}\n|\r", _decode(raw).translate(_LOOKALIKES).rstrip("\x1a"))
+    """Return a file's normalized lines, for a reader that looks only for names and versions."""
+    return normalize(decode(raw)).split("\n")
 
 
 def clean_text(raw: bytes, problems: Problems) -> str:
-    lines = typed_lines(raw)
-    for number, line in enumerate(lines, start=1):
-        content = line.lstrip()
-        if content and not content.startswith("#") and "\t" in line[: -len(content)]:
-            problems.add("spec-tab", number, "This line is indented with a tab.", "Use spaces.")
-    # Reading on with spaces finds the file's other errors in the same run.
-    spaced = textwrap.dedent("\n".join(line.replace("\t", "  ") for line in lines))
-    return _KEY_WITHOUT_SPACE.sub(r"\1: ", spaced)
+    """Return the text of a YAML file, for `tree.parse`."""
+    return decode(raw)
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """UTF-16 or UTF-32, if a file that starts so is in one, with or without a byte-order mark."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    if start[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if start[0:3:2] == b"\0\0" else None
+@contextmanager
+def normalizing_whole_files() -> Iterator[None]:
+    """Within this block, read projects as gpurig 0.1.0 does, which normalizes values too.
 
-
-def _decode(raw: bytes) -> str:
-    if encoding := wide_encoding(raw):
-        return raw.decode(encoding, errors="replace")
+    A lock from that release pins what this reading gives, and has to keep building its image.
+    """
+    token = _normalizing_files.set(True)
     try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+        yield
+    finally:
+        _normalizing_files.reset(token)
+
+
+def is_normalizing_whole_files() -> bool:
+    return _normalizing_files.get()
+
+
+def read_lines(raw: bytes) -> list[str]:
+    """Return the lines of a requirements file or an ignore file."""
+    return typed_lines(raw) if is_normalizing_whole_files() else decode(raw).split("\n")
+
+
+def normalize_yaml(text: str) -> str:
+    """Return the YAML that is parsed under `normalizing_whole_files`."""
+    spaced = textwrap.dedent(normalize(text).replace("\t", "  "))
+    return re.sub(f"(?m)^{KEY_WITHOUT_SPACE.pattern}", r"\1: ", spaced)

@@ -1,7 +1,7 @@
-"""YAML as a tree of the text that was typed, with line numbers.
+"""Parses YAML into a tree of strings with line numbers.
 
-Built from parser events, because a loader would turn 3.10 into 3.1, drop a repeated key, and
-nest without limit.
+The tree is built from parser events, because a loader would turn 3.10 into 3.1, drop a repeated
+key, and nest without limit.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,12 @@ from typing import Literal, NoReturn
 import yaml
 
 from gpurig.spec.problems import Problems
+from gpurig.spec.scanner import CurlyQuoted, yaml_events
+from gpurig.spec.text import is_normalizing_whole_files, normalize_name, normalize_yaml
 
 MOST_VALUES = 10_000
 MOST_CHARACTERS = 1_000_000
 MOST_DEPTH = 20
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,23 @@ class Node:
     text: str = ""
     # A mapping's keys and values alternate.
     children: list["Node"] = field(default_factory=list)
+    # The text with the curly quotes that enclose it, where YAML does not need them as quotes.
+    with_curly_quotes: str | None = None
 
 
 def parse(text: str, problems: Problems) -> Node | None:
+    """Return the root of the file's one document, or None if it is empty.
+
+    Keys are normalized. Values are as written, without the line breaks at their ends.
+    """
+    if is_normalizing_whole_files():
+        text = normalize_yaml(text)
     try:
-        return _Builder(yaml.parse(text, Loader=_LOADER), problems).document()
+        return _Builder(yaml_events(text, problems), problems).document()
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or ""):  # libyaml, reading ahead, can notice first.
             _too_deep(error.problem_mark.line + 1 if error.problem_mark else None, problems)
-        # An unclosed bracket or quote is noticed lines later than where it has to be mended.
+        # An unclosed bracket or quote is noticed lines later than where it has to be fixed.
         unclosed = error.context is not None and "block" not in error.context
         mark = error.context_mark if unclosed else error.problem_mark
         problems.stop(
@@ -55,7 +64,15 @@ def _too_deep(line: int | None, problems: Problems) -> NoReturn:
     problems.stop("spec-limit", line, problem, "Write plain values and lists.")
 
 
+def _scalar(event: yaml.ScalarEvent, line: int) -> Node:
+    text = event.value.strip() if is_normalizing_whole_files() else event.value.strip("\n")
+    source = event.style if isinstance(event.style, CurlyQuoted) else None
+    return Node("text", line, text, with_curly_quotes=source and str(source))
+
+
 class _Builder:
+    """Builds nodes from the parser's events, and enforces the limits on size and depth."""
+
     def __init__(self, events: Iterator[yaml.Event], problems: Problems) -> None:
         self._events = events
         self._problems = problems
@@ -68,7 +85,7 @@ class _Builder:
             if not isinstance(event, yaml.NodeEvent):
                 continue
             node = self._node(event, depth=1)
-            if node.kind == "text" and not node.text:
+            if node.kind == "text" and not node.text.strip():
                 continue
             if root is not None:
                 problem = "A second YAML document starts here."
@@ -84,12 +101,14 @@ class _Builder:
             _too_deep(line, self._problems)
         values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
-            node = Node("text", line, event.value.strip())
+            node = _scalar(event, line)
         else:
             node = Node("list" if isinstance(event, yaml.SequenceStartEvent) else "mapping", line)
         self._count(1, len(node.text), line)
         while node.kind != "text" and isinstance(child := next(self._events), yaml.NodeEvent):
-            node.children.append(self._node(child, depth + 1))
+            item = self._node(child, depth + 1)
+            is_key = node.kind == "mapping" and len(node.children) % 2 == 0
+            node.children.append(replace(item, text=normalize_name(item.text)) if is_key else item)
         if event.anchor:
             size = (self._values - values, self._characters - characters)
             self._anchors[event.anchor] = (node, *size)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import BinaryIO
 
 from gpurig.findings import BadInput
-from gpurig.spec.text import wide_encoding
+from gpurig.text import encoding_of
 
 PIECE_BYTES = 1 << 20
 # Each piece starts with the end of the last, so that no message is cut in two.
@@ -115,12 +115,10 @@ def pieces(stream: BinaryIO, name: str) -> Iterator[Piece]:
         if raw.startswith(magic):
             remedy = "Give its text, as in `zcat FILE | gpurig doctor --log -`."
             raise BadInput.of("bad-log", f"{name} is {kind}, not text.", remedy)
-    encoding = wide_encoding(raw)
-    decoder = codecs.getincrementaldecoder(encoding)("ignore") if encoding else None
+    decoder = codecs.getincrementaldecoder(encoding_of(raw))("replace")
     carried, line = b"", 1
     while raw:
-        narrow = decoder.decode(raw).encode() if decoder else raw
-        plain = carried + narrow.translate(_ONLY_ASCII, _CONTROLS)
+        plain = carried + decoder.decode(raw).encode().translate(_ONLY_ASCII, _CONTROLS)
         # The break before the first line lets its prefix be found like the others'.
         yield Piece(_cleaned(b"\r" + plain), line)
         carried = plain[-OVERLAP_BYTES:]

@@ -33,7 +33,9 @@ def local_inputs(project: Project) -> dict[str, str]:
     if project.spec.requirements:
         # What the lines mean, so that no comment, line end or password counts.
         lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
-        indexes = [(it.kind(it.address)) for it in project.requirements.indexes]
+        indexes = [
+            (it.kind, without_credentials(it.address)) for it in project.requirements.indexes
+        ]
         remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
         torch = project.torch_spec or project.spec
         inputs["requirements"] = json_sha256(lines, remote, torch.torch, torch.torchvision)
@@ -72,6 +74,12 @@ def listed_files(project: Project) -> dict[Path, str]:
         if line.path and line.editable:
             listed.setdefault(line.path, place_of(origin_of(project, line.path)))
     return listed
+
+
+def source_listing(project: Project) -> list[list[ProjectFile]]:
+    """Return the files of each local path that the lock pins, without reading their content."""
+    paths = [*local_sources(project).values(), *listed_files(project)]
+    return [_files(project, path, "") for path in paths]
 
 
 def project_entries(project: Project) -> Iterator[Entry]:
