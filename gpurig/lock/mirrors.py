@@ -1,4 +1,4 @@
-"""Where packages come from: gpurig's settings, then the ordinary clients' own configuration."""
+"""Finds package servers in gpurig's settings, then in those of apt, conda and pip."""
 
 import configparser
 import os
@@ -21,7 +21,10 @@ APT_TEMPLATES = Path("/usr/share/python-apt/templates/Debian.info")
 
 
 def debian_mirrors(suite: Suite, published: datetime | None) -> list[str]:
-    """The archives to try. A snapshot service is asked for the index that was `published` then."""
+    """Return the addresses of the Debian archives to try, best first.
+
+    A snapshot service is asked for the moment at which the locked index was `published`.
+    """
     security = suite != RELEASE_SUITE
     setting = "GPURIG_DEBIAN_SECURITY_MIRROR" if security else "GPURIG_DEBIAN_MIRROR"
     if chosen := os.environ.get(setting):
@@ -41,18 +44,19 @@ def debian_mirrors(suite: Suite, published: datetime | None) -> list[str]:
 
 
 def _apt_sources(security: bool) -> Iterator[str]:
+    """Yield the archives that this machine's apt uses, if it runs Debian."""
     try:
         system = platform.freedesktop_os_release()
     except OSError:
         return
     if system.get("ID") != "debian":
         return
-    own_suite = system.get("VERSION_CODENAME", RELEASE_SUITE) + ("-security" if security else "")
+    host_suite = system.get("VERSION_CODENAME", RELEASE_SUITE) + ("-security" if security else "")
     listing = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
-    # Or apt would take a second to read its lists of packages.
+    # Without these options, apt would take a second to read its lists of packages.
     listing += ["-oDir::State::Lists=/dev/null", "-oDir::State::Status=/dev/null"]
     listing += ["-oDir::Cache::PkgCache=", "-oDir::Cache::SrcPkgCache="]
-    for uri in _output(*listing, f"Release: {own_suite}", "Component: main").split():
+    for uri in _output(*listing, f"Release: {host_suite}", "Component: main").split():
         if uri.startswith("mirror+file:"):  # As on Debian's cloud images.
             lines = _read(Path(uri.removeprefix("mirror+file:").rstrip("/")))
             yield from re.findall(r"^(?:https?|file):\S+", lines, re.MULTILINE)
@@ -61,14 +65,14 @@ def _apt_sources(security: bool) -> Iterator[str]:
 
 
 def _apt_default(security: bool) -> list[str]:
-    """What python-apt offers as Debian's archive. Ubuntu installs that file too."""
+    """Return Debian's archive as python-apt's template names it. Ubuntu has that file too."""
     suite = r"\S+-security" if security else "stable"
     stanza = rf"^Suite: {suite}\n(?:.+\n)*?BaseURI: (\S+)"
     return re.findall(stanza, _read(APT_TEMPLATES), re.MULTILINE)[:1]
 
 
 def _apt_snapshot(security: bool) -> list[str]:
-    """The snapshot service's address, which apt has known since 2.7."""
+    """Return the snapshot service's address, which apt 2.7 and later know."""
     key = "Override::Label::Debian-Security" if security else "Origin::Debian"
     return _output(
         "apt-config", "dump", "--format", "%v%n", f"Acquire::Snapshots::URI::{key}"
@@ -76,7 +80,7 @@ def _apt_snapshot(security: bool) -> list[str]:
 
 
 def conda_channel(name: str) -> str:
-    """The channel's address, without a closing slash."""
+    """Return the channel's address, without a closing slash."""
     if chosen := os.environ.get("GPURIG_CONDA_MIRROR"):
         return f"{chosen.rstrip('/').removesuffix(f'/{name}')}/{name}"
     for variable in ("CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS"):
@@ -117,7 +121,7 @@ def _condarc_files() -> Iterator[dict[str, Any]]:
 
 
 def pypi_index() -> str | None:
-    """None leaves the choice to uv and its own settings."""
+    """Return the configured Python index, or None to leave the choice to uv and its settings."""
     for variable in ("GPURIG_PYPI_MIRROR", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
         if chosen := os.environ.get(variable):
             return chosen

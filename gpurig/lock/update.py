@@ -31,6 +31,8 @@ _EULA = "https://docs.nvidia.com/cuda/eula/"
 
 @dataclass(frozen=True)
 class LockResult:
+    """A lock, with the pins that changed in making it."""
+
     lock: Lock
     changes: list[Change]
     # Warnings about how the lock relates to its project.
@@ -64,7 +66,7 @@ def current_lock(
     locked: bool = False,
     offline: bool = False,
 ) -> LockResult:
-    """The lock to build from. It is brought up to date, unless one of the flags forbids that."""
+    """Return the lock to build from, updating it first unless `locked` or `offline` is set."""
     frozen = frozen_lock(project, locked, offline)
     if frozen is None:
         return update_lock(project, store, sandbox)
@@ -77,6 +79,7 @@ def existing_lock(project: Project) -> Lock | None:
 
 
 def why_stale(project: Project, lock: Lock | None) -> str | None:
+    """Return a sentence on how the project differs from its lock, or None if it is current."""
     if lock is None:
         return f"{project.spec_path} has no lock at {project.lock_path}"
     wanted = project.spec.as_data()
@@ -126,18 +129,19 @@ def _altered_text_warning(project: Project) -> Finding:
 
 
 def frozen_lock(project: Project, locked: bool, offline: bool) -> Lock | None:
-    """Under either flag the lock must be current as it is. With neither, this gives None."""
+    """Under --locked or --offline, return the saved lock, which must be current. Else None."""
     if not locked and not offline:
         return None
     return require_current_lock(project, "--locked" if locked else "--offline")
 
 
 def require_current_lock(project: Project, flag: str) -> Lock:
+    """Return the saved lock, or fail naming the `flag` that forbids updating it."""
     lock = existing_lock(project)
     reason = why_stale(project, lock)
     if lock is None or (reason and not _altered_project(project, lock)):
         raise BadInput.of("stale-lock", f"{reason}.", f"Run `gpurig lock`, or leave out {flag}.")
-    lock = _with_remembered_hash(project, lock)
+    lock = _with_cached_hash(project, lock)
     if lock.installer and lock.installer.sha256 is None:
         problem = f"{project.lock_path} has no hash for {lock.installer.file} yet."
         remedy = f"Build once without {flag}: the first download records it."
@@ -148,6 +152,10 @@ def require_current_lock(project: Project, flag: str) -> Lock:
 def update_lock(
     project: Project, store: Store, sandbox: SolverSandbox, upgrade: bool = False
 ) -> LockResult:
+    """Resolve and save a new lock if the saved one is stale or `upgrade` is set.
+
+    Without `upgrade`, earlier pins are kept wherever they still fit.
+    """
     old = existing_lock(project)
     if old and not upgrade and not why_stale(project, old):
         return LockResult(old, [])
@@ -182,14 +190,14 @@ def update_lock(
 
 
 def record_installer(project: Project, locked: LockResult, store: Store) -> LockResult:
-    """Closes an installer's open hash, by downloading it."""
-    lock = _with_remembered_hash(project, locked.lock)
+    """If the lock has no hash for its installer yet, download the installer and record one."""
+    lock = _with_cached_hash(project, locked.lock)
     if lock.installer is None or lock.installer.sha256:
         return replace(locked, lock=lock)
     installer = with_first_download(lock.installer, store)
     new = lock.model_copy(update={"installer": installer})
     if _is_read_only(project):
-        with atomic_write(_remembered(installer)) as file:
+        with atomic_write(_cached_hash_path(installer)) as file:
             file.write(installer.model_dump_json().encode())
     else:
         write_lock(new, project.lock_path)
@@ -201,26 +209,29 @@ def _is_read_only(project: Project) -> bool:
     return shipped.INSTALLED and project.spec_path.parent == shipped.IMAGES
 
 
-def _remembered(installer: Installer) -> Path:
+def _cached_hash_path(installer: Installer) -> Path:
     return cache_folder("installers") / f"{installer.file}.json"
 
 
-def _with_remembered_hash(project: Project, lock: Lock) -> Lock:
-    """An installed gpurig cannot write to its own locks, so it keeps that hash in the cache."""
+def _with_cached_hash(project: Project, lock: Lock) -> Lock:
+    """Add the installer's hash from the cache. An installed gpurig cannot write to its locks."""
     if lock.installer and not lock.installer.sha256 and _is_read_only(project):
         with suppress(OSError, ValueError):
-            installer = Installer.model_validate_json(_remembered(lock.installer).read_bytes())
+            installer = Installer.model_validate_json(
+                _cached_hash_path(lock.installer).read_bytes()
+            )
             return lock.model_copy(update={"installer": installer})
     return lock
 
 
 def _inherited_lock(project: Project) -> Lock | None:
-    """A first lock starts from its parent's pins, so that the two images share layers."""
+    """Return the nearest parent's lock. Starting from its pins lets two images share layers."""
     paths = (lock_path(ancestor) for ancestor in project.ancestors)
     return next((read_lock(path) for path in paths if path.exists()), None)
 
 
 def lock_findings(lock: Lock) -> list[Finding]:
+    """Return warnings about wheels that overwrite each other or lack a system library."""
     findings = [
         Finding(
             "files-overlap",
@@ -233,7 +244,7 @@ def lock_findings(lock: Lock) -> list[Finding]:
     ]
     installed = {deb.name for deb in lock.debian.base + lock.debian.extra}
     lacking: dict[str, dict[str, str]] = {}
-    # What a base of the user's holds is not known here.
+    # The libraries of a user's base image are not known, so none is reported as missing.
     for library, wheel in {} if lock.base else lock.pypi.libraries.items():
         if (package := apt_package_with(library)) and package not in installed:
             lacking.setdefault(wheel, {})[library] = package
@@ -249,7 +260,10 @@ def lock_findings(lock: Lock) -> list[Finding]:
 
 
 def prepare_store(project: Project, locked: LockResult, store: Store) -> LockResult:
-    """What must precede `build_layers`: it closes open hashes, and offers the local files."""
+    """Record the installer's hash and put the project's sources in the store.
+
+    This has to run before `build_layers`.
+    """
     if installer := locked.lock.installer:
         store.progress.say(f"Installing {installer.file} accepts NVIDIA's licence: {_EULA}")
         locked = record_installer(project, locked, store)

@@ -28,7 +28,7 @@ class Dotfile:
 
 
 def read_dotfiles(folder: Path) -> list[Dotfile]:
-    """Top-level names get a leading dot where they lack one."""
+    """Return the folder's files. A top-level name gets a leading dot if it lacks one."""
     sources: dict[str, Path] = {}
     size = 0
     for source in _files(folder):
@@ -50,7 +50,7 @@ def read_dotfiles(folder: Path) -> list[Dotfile]:
 
 
 def _files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Follows links, since what they point to would not exist in the image."""
+    """Yield every file, following links, because their targets would not exist in the image."""
     if folder.resolve() in ancestors:
         raise _refusal(f"{folder} links to a folder that holds it.", "Remove the link.")
     for child in sorted(folder.iterdir()):
@@ -67,7 +67,7 @@ def _files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
 def _read(path: str, source: Path) -> Dotfile:
     content = source.read_bytes()
     if b"\0" not in content:
-        # Neither vim nor bash can read a file saved the Windows way.
+        # Neither vim nor bash can read a file with a byte-order mark or CRLF.
         content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     # Execute bits do not survive every checkout or copy, so the content decides.
     return Dotfile(path, content, executable=content.startswith((b"#!", b"\x7fELF")))

@@ -11,16 +11,22 @@ LOCAL_SPEC = Path("gpurig.yaml")
 
 
 def shipped_specs() -> dict[str, Path]:
+    """Return the path of each spec that comes with gpurig, by its name."""
     return {spec.stem: spec for spec in sorted(shipped.IMAGES.glob("*.yaml"))}
 
 
 def lock_path(spec_path: Path) -> Path:
+    """Return the path of a spec's lock, which lies beside it."""
     if spec_path.suffix in (".yaml", ".yml"):
         return spec_path.with_suffix(".lock")
     return spec_path.with_name(f"{spec_path.name}.lock")
 
 
 def locate_spec(name_or_path: str | None) -> Path:
+    """Return the spec that a file, a shipped name or a folder stands for.
+
+    With None, this is ./gpurig.yaml if it exists, and otherwise the default spec.
+    """
     if name_or_path is None:
         return LOCAL_SPEC if LOCAL_SPEC.is_file() else shipped.DEFAULT_SPEC
     path = Path(os.path.expanduser(name_or_path))

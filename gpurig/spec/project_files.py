@@ -14,7 +14,7 @@ from gpurig.spec.text import read_lines
 IGNORE_FILE = ".gpurigignore"
 MOST_BYTES = 2 * 10**9
 MOST_FILES = 100_000
-# No ignore file brings these back: they hold credentials, or differ from one checkout to the next.
+# Always left out, because they hold credentials or differ from one checkout to the next.
 _NEVER = GitIgnoreSpec.from_lines(
     [
         *(".git", ".hg", ".svn", "__pycache__", ".DS_Store", "*.swp", "*~", ".gpurig-*.partial"),
@@ -22,8 +22,8 @@ _NEVER = GitIgnoreSpec.from_lines(
         *(".pypirc", "pip.conf", ".condarc", "uv.toml"),
     ]
 )
-# Images, bundles and bills of materials are written beside the spec.
-_USUALLY = GitIgnoreSpec.from_lines(
+# Left out unless an ignore file includes them. The first two are gpurig's own output.
+_BY_DEFAULT = GitIgnoreSpec.from_lines(
     [
         "/*.tar",
         "/*.cdx.json",
@@ -40,24 +40,30 @@ _Rules = list[tuple[Path, GitIgnoreSpec]]
 
 @dataclass(frozen=True)
 class ProjectFile:
+    """A file at `source` on this machine, and its `place` in the image's project folder."""
+
     place: str
     source: Path
 
 
 def place_of(typed: str) -> str:
-    """Where a listed path lies within the project's folder in the image."""
+    """Return where a path that the spec lists goes within the image's project folder."""
     if typed.startswith(("/", "~")):
         return posixpath.basename(typed)
     return "/".join(part for part in typed.split("/") if part not in (".", ".."))
 
 
 def list_files(path: Path, place: str, top: Path, left_out: Collection[Path]) -> list[ProjectFile]:
-    """The ignore files count from `top` down. What is named outright is never ignored."""
+    """Return the files under `path` that belong in the image, placed under `place`.
+
+    The ignore files in `top` and the folders below it apply. `path` itself is never ignored,
+    because the spec names it.
+    """
     path, top = path.resolve(), top.resolve()
     if not path.is_dir():
         return [ProjectFile(place, path)]
     above = [it for it in reversed(path.parents) if it.is_relative_to(top)]
-    rules = [(above[0] if above else path, _USUALLY)]
+    rules = [(above[0] if above else path, _BY_DEFAULT)]
     rules += [rule for folder in above for rule in _rules_in(folder)]
     files: list[ProjectFile] = []
     size = 0
@@ -73,6 +79,7 @@ def list_files(path: Path, place: str, top: Path, left_out: Collection[Path]) ->
 
 
 def _not_hiding(rules: _Rules, named: Path) -> _Rules:
+    """Return the rules without those of any ignore file that excludes the named folder itself."""
     return [rule for rule in rules if rule[0] == named or not _is_ignored(named, [rule])]
 
 
@@ -98,7 +105,7 @@ def _walk(folder: Path, rules: _Rules, left_out: Collection[Path]) -> Iterator[P
 
 
 def _is_ignored(path: Path, rules: _Rules) -> bool:
-    """The last rule that matches counts."""
+    """Return whether the last rule that matches the path excludes it."""
     slash = "/" if path.is_dir() and not path.is_symlink() else ""
     for folder, patterns in reversed(rules):
         verdict = patterns.check_file(f"{path.relative_to(folder)}{slash}").include

@@ -1,4 +1,4 @@
-"""One line of a requirements file, as pip reads it."""
+"""Parses one line of a requirements file, as pip reads it."""
 
 import posixpath
 import re
@@ -47,6 +47,8 @@ _PATH_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
+    """One requirement or constraint, with the file and line number that it came from."""
+
     file: str = ""
     number: int | None = None
     # An address or a path need not say which package it holds.
@@ -54,7 +56,7 @@ class Line:
     extras: str = ""
     specifier: str = ""
     marker: str = ""
-    address: str | None = None  # As typed, so with its credentials.
+    address: str | None = None  # As written, including any credentials.
     path: Path | None = None
     subdirectory: str | None = None
     editable: bool = False
@@ -63,10 +65,12 @@ class Line:
 
     @property
     def is_direct(self) -> bool:
+        """Whether the line gives an address or a path, so that no index is asked."""
         return bool(self.address or self.path)
 
     @property
     def request(self) -> str:
+        """The name, extras, version range and marker, as pip writes them."""
         marker = f"; {self.marker}" if self.marker else ""
         return f"{self.name or ''}{self.extras}{self.specifier}{marker}"
 
@@ -79,6 +83,7 @@ class Line:
         return SpecifierSet(self.specifier).contains(version, prereleases=True)
 
     def applies(self, python: str) -> bool:
+        """Return whether the line's marker holds for this Python on x86-64."""
         system = {
             "python_version": series(python),
             "python_full_version": python if python.count(".") == 2 else f"{python}.99",
@@ -108,7 +113,7 @@ def normalize_line(text: str) -> str:
 
 
 def parse_line(text: str, folders: Sequence[Path]) -> Line:
-    """A path is looked for in each of the `folders`."""
+    """Parse a requirement, an address or a path. A path is looked for in each of `folders`."""
     if len(text) > _LONGEST or not normalize_name(text).isprintable():
         raise _not_a_requirement(text)
     body, marker = _without_marker(text)
@@ -123,7 +128,7 @@ def parse_line(text: str, folders: Sequence[Path]) -> Line:
 
 
 def _without_marker(text: str) -> tuple[str, str]:
-    # An address can hold a semicolon, so there the marker's needs a space beside it.
+    # An address can hold a semicolon, so after one a marker's semicolon needs a space.
     body, *marker = re.split(r"\s;|;\s" if is_address(text) else ";", text, maxsplit=1)
     try:
         return body.strip(), str(Marker(marker[0].strip())) if marker else ""
@@ -155,9 +160,9 @@ def _from_an_index(text: str) -> Line:
 
 def _at_address(place: str) -> Line:
     address, _, fragment = place.partition("#")
-    said = {key: values[0] for key, values in parse_qs(fragment).items()}
-    egg = re.match(r"([\w.-]+?)(?:-[0-9].*|[=<>].*)?(\[[^\]]*\])?$", said.get("egg", ""))
-    subdirectory = posixpath.normpath(said.get("subdirectory", "."))
+    parameters = {key: values[0] for key, values in parse_qs(fragment).items()}
+    egg = re.match(r"([\w.-]+?)(?:-[0-9].*|[=<>].*)?(\[[^\]]*\])?$", parameters.get("egg", ""))
+    subdirectory = posixpath.normpath(parameters.get("subdirectory", "."))
     if not re.fullmatch(r"\.|\w[\w.+-]*(/\w[\w.+-]*)*", subdirectory, re.ASCII):
         raise BadValue(f"{quoted(subdirectory)} is not a folder within the source.", "Correct it.")
     if address.startswith(("git+", "git:")):
@@ -170,28 +175,28 @@ def _at_address(place: str) -> Line:
         extras=egg[2] or "" if egg else "",
         address=address,
         subdirectory=None if subdirectory == "." else subdirectory,
-        hashes=(said["sha256"].lower(),) if "sha256" in said else (),
+        hashes=(parameters["sha256"].lower(),) if "sha256" in parameters else (),
     )
 
 
-def _git(typed: str) -> str:
-    address = git_address(typed)
+def _git(written: str) -> str:
+    address = git_address(written)
     if address is None or not is_ref(split_ref(address)[1] or "HEAD"):
         remedy = "Write git+https://HOST/REPOSITORY@BRANCH."
-        raise BadValue(f"{quoted(typed)} is not a git address.", remedy)
+        raise BadValue(f"{quoted(written)} is not a git address.", remedy)
     return f"git+{address}"
 
 
 def _at_path(place: str, folders: Sequence[Path]) -> Line:
     found = _EXTRAS.fullmatch(place.partition("#")[0])
     assert found
-    typed = unquote(urlsplit(found[1]).path) if found[1].startswith("file:") else found[1]
-    for path in (folder / Path(typed.replace("\\", "/")).expanduser() for folder in folders):
+    written = unquote(urlsplit(found[1]).path) if found[1].startswith("file:") else found[1]
+    for path in (folder / Path(written.replace("\\", "/")).expanduser() for folder in folders):
         is_archive = path.is_file() and path.name.endswith(ARCHIVES)
         if is_archive or any((path / name).is_file() for name in PROJECT_FILES):
-            return Line(name=_name_of_wheel(typed), extras=found[2] or "", path=path.resolve())
+            return Line(name=_name_of_wheel(written), extras=found[2] or "", path=path.resolve())
     raise BadValue(
-        f"{quoted(typed)} is neither an archive nor a folder with a setup.py or pyproject.toml.",
+        f"{quoted(written)} is neither an archive nor a folder with a setup.py or pyproject.toml.",
         "If the line comes from another machine's `pip freeze`, list the package under without.",
     )
 
@@ -202,7 +207,7 @@ def _name_of_wheel(place: str) -> str | None:
 
 
 def name_in(text: str) -> str | None:
-    """The package that a line is about, even if the rest of it cannot be read."""
+    """Return the package that a line names, even if the rest of the line is invalid."""
     found = re.search(r"[#&]egg=([\w.-]+)", text) or re.match(r"([\w.-]+)(?:$|[ \[<>=!~;@])", text)
     return canonicalize_name(found[1]) if found and found[1].strip(".") else _name_of_wheel(text)
 

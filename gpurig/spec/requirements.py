@@ -1,4 +1,4 @@
-"""Reads requirements files, and the pip section of a conda environment, as people have them."""
+"""Reads requirements files and the pip section of a conda environment file."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _INDEXES: dict[str, IndexKind] = {
     **dict.fromkeys(["-f", "--find-links"], "links"),
     "--extra-index-url": "extra",
 }
-# They choose how pip works, and not what it installs.
+# These options choose how pip works, and not what it installs.
 _WITHOUT_EFFECT = re.compile(
     r"-[Uqv]|--(trusted-host|prefer-binary|require-hashes|use-.*|upgrade|user|no-cache-dir|pre"
     r"|allow-.*|process-dependency-links|no-index|(no|only)-binary|no-build-isolation|no-deps)"
@@ -39,19 +39,25 @@ _WITHOUT_EFFECT = re.compile(
 
 @dataclass(frozen=True)
 class Index:
+    """A package index or a page of links that a requirements file names."""
+
     kind: IndexKind
-    address: str  # As typed, so with its credentials.
+    address: str  # As written, including any credentials.
 
 
 @dataclass(frozen=True)
 class Fault:
+    """A finding about one line, with the text of that line."""
+
     finding: Finding
     text: str = ""
-    name: str | None = None  # Of the package that its line is about.
+    name: str | None = None  # The package that the line names.
 
 
 @dataclass
 class Requirements:
+    """Everything that was read from some requirements files and the files that they include."""
+
     lines: list[Line] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
@@ -65,6 +71,7 @@ class Requirements:
 def read_requirements(
     paths: Iterable[Path], spec_folder: Path, without: Collection[str] = ()
 ) -> Requirements:
+    """Read the files, skipping the packages in `without`. A bad line becomes a fault."""
     reader = _Reader(spec_folder, without)
     for path in paths:
         reader.read(path, is_constraint=False)
@@ -76,7 +83,7 @@ def is_environment(path: Path) -> bool:
 
 
 def environment_dependencies(path: Path) -> list[Node]:
-    """The items of a conda environment's `dependencies`."""
+    """Return the items of a conda environment's `dependencies`."""
     problems = Problems(str(path))
     root = parse(decode(_bytes(path)), problems)
     if (dependencies := _child(root, "dependencies")) is None:
@@ -105,7 +112,10 @@ def _past_a_limit(path: Path, problem: str) -> BadInput:
 
 
 def logical_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """With continued lines joined, and without comments."""
+    """Yield the number and text of each pip line, with continuations joined and no comments.
+
+    A setup.py or pyproject.toml stands for an editable install of its folder.
+    """
     if path.name in PROJECT_FILES:
         yield 1, "-e ."
         return
@@ -186,7 +196,7 @@ class _Reader:
         body, *options = re.split(r"\s(?=--?[a-z])", text)
         if name_in(body) in self._without:
             return
-        # pip takes a path from where it is run, which is usually the project's top.
+        # pip resolves a path from its working folder, which is usually the project's root.
         folders = [path.parent, path.absolute().parent.parent, self._spec_folder]
         line = parse_line(
             f"./{body}" if where.editable and body.isalnum() else body.strip(), folders

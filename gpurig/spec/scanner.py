@@ -76,7 +76,7 @@ class _LenientLoader(yaml.SafeLoader):
         self._tight_colon = -1
         super().__init__(self._syntax)
         self._characters = list(self._syntax + "\0")
-        self.buffer = self._characters  # type: ignore[assignment]
+        self.buffer = self._characters
 
     def prefix(self, length: int = 1) -> str:
         return self._text[self.index : self.index + length]
@@ -120,7 +120,9 @@ class _LenientLoader(yaml.SafeLoader):
         super().fetch_flow_scalar(quote)
         needs_quotes = r": | #|\n" + (r"|[,\[\]{}]" if self.flow_level else "")
         if quoted[0][-1] != quote and not re.search(needs_quotes, quoted[0]):
-            self.tokens[-1].style = CurlyQuoted(self._text[quoted.start() : quoted.end()])
+            token = self.tokens[-1]
+            assert isinstance(token, yaml.ScalarToken)
+            token.style = CurlyQuoted(self._text[quoted.start() : quoted.end()])
 
     def fetch_flow_scalar(self, style: str) -> None:
         """Let a curly quote close a straight one, unless a straight quote does so properly."""
@@ -140,7 +142,7 @@ class _LenientLoader(yaml.SafeLoader):
         """End a top-level key at its colon, even where no space follows."""
         key = KEY_WITHOUT_SPACE.match(self._syntax, self.index) if self.column == 0 else None
         if key is None:
-            return super().scan_plain()  # type: ignore[no-any-return]
+            return super().scan_plain()
         start = self.get_mark()
         self.forward(len(key[1]))
         self._tight_colon = self.index

@@ -5,12 +5,12 @@ from typing import Any
 
 from gpurig.spec import project_values, values
 from gpurig.spec.addresses import is_address
-from gpurig.spec.fields import nodes_by_key, read_list, read_value
+from gpurig.spec.fields import MISSPELT, nodes_by_key, read_list, read_value
 from gpurig.spec.model import NONE, Step
 from gpurig.spec.problems import Problems
 from gpurig.spec.tree import Node
 
-# With the big wheels' layers, this stays within what Docker allows.
+# Each step is a layer. With the other layers, this many stay within Docker's limit.
 MOST_STEPS = 30
 _SINGLE: dict[str, Callable[[str], object]] = {
     "name": project_values.step_name,
@@ -29,6 +29,7 @@ _MISTAKEN_KEYS = {
 
 
 def read_steps(node: Node, problems: Problems) -> tuple[Step, ...]:
+    """Return the steps in their order, adding whatever is wrong with them to `problems`."""
     steps: dict[str, Step] = {}
     for child in node.children if node.kind == "list" else [node]:
         if child.kind != "mapping":
@@ -56,8 +57,16 @@ def _step(mapping: Node, problems: Problems) -> Step | None:
     }
     sources = [key for key in ("archive", "git", "path") if key in nodes]
     faults = [
-        ("name" not in nodes and lines.get("name") != 0, "has no name.", "Add `name: NAME`."),
-        (not read.get("run") and lines.get("run") != 0, "runs nothing.", "Add `run: COMMAND`."),
+        (
+            "name" not in nodes and lines.get("name") != MISSPELT,
+            "has no name.",
+            "Add `name: NAME`.",
+        ),
+        (
+            not read.get("run") and lines.get("run") != MISSPELT,
+            "runs nothing.",
+            "Add `run: COMMAND`.",
+        ),
         (len(sources) > 1, f"has both {' and '.join(sources)}.", "Keep one source."),
         (
             is_address(read.get("archive") or "") and not read.get("sha256", "sha256" in lines),
@@ -67,7 +76,7 @@ def _step(mapping: Node, problems: Problems) -> Step | None:
         ("sha256" in nodes and "archive" not in lines, "has a hash but no archive.", "Remove it."),
         ("ref" in nodes and "git" not in lines, "has a ref but no git.", "Add `git: ADDRESS`."),
     ]
-    for is_so, problem, remedy in faults:
-        if is_so:
+    for applies, problem, remedy in faults:
+        if applies:
             problems.add("spec-bad-value", mapping.line, f"steps: this step {problem}", remedy)
     return Step(**read) if read.get("name") else None

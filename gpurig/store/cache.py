@@ -1,4 +1,4 @@
-"""The cache folder, and writing files so that no reader sees half of one."""
+"""The cache folder, its locks, scratch folders, and atomic writing of files."""
 
 import fcntl
 import os
@@ -18,23 +18,27 @@ _UUID = "[0-9a-f]" * 32
 PARTIAL = f".gpurig-{_UUID}.partial"
 _SCRATCH_LOCK = f"gpurig-{_UUID}.lock"
 
-# This process's share in the lock of the cache that it uses, by that cache's folder.
+# The descriptor by which this process holds a shared lock on the cache, by the cache's folder.
 _share: dict[Path, int] = {}
 _sharing = threading.Lock()
 
 
 def cache_root() -> Path:
+    """Return the cache's folder: GPURIG_CACHE, or else gpurig in the user's cache folder."""
     if chosen := os.environ.get("GPURIG_CACHE"):
         return Path(chosen).expanduser().resolve()
     return (Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpurig").resolve()
 
 
 def cache_folder(name: str) -> Path:
-    """From now until this process ends, `clean` leaves the cache alone."""
+    """Create and return a folder of the cache.
+
+    This takes a shared lock, which keeps `clean` out of the cache until this process ends.
+    """
     root = cache_root()
     with _sharing:
         if root not in _share:
-            _give_up_share()
+            _release_shared_lock()
             _share[root] = _open_lock(root)
             fcntl.flock(_share[root], fcntl.LOCK_SH)
     (root / name).mkdir(parents=True, exist_ok=True)
@@ -43,7 +47,8 @@ def cache_folder(name: str) -> Path:
 
 @contextmanager
 def exclusive_cache() -> Iterator[None]:
-    _give_up_share()
+    """Lock the cache against every other gpurig, or fail if one is using it."""
+    _release_shared_lock()
     lock = _open_lock(cache_root())
     try:
         try:
@@ -62,23 +67,23 @@ def _open_lock(root: Path) -> int:
     return os.open(root / IN_USE, os.O_RDWR | os.O_CREAT, 0o666)
 
 
-def _give_up_share() -> None:
+def _release_shared_lock() -> None:
     while _share:
         os.close(_share.popitem()[1])
 
 
 def mark_used(path: Path) -> None:
-    """Tells `clean` that a file of the cache is still wanted."""
+    """Update the time of a cached file, from which `clean` tells that it is still in use."""
     with suppress(OSError):
         os.utime(path)
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A private folder in the cache: /tmp is often too small, or held in memory."""
+    """Give a temporary folder in the cache, since /tmp is often too small or held in memory."""
     parent = cache_folder("tmp")
     for lock in unlocked_files(parent.glob(_SCRATCH_LOCK)):
-        # A dead build's child may still be writing there. Then a later sweep gets the rest.
+        # A child of a killed build may still write there. A later call removes what is left.
         with suppress(OSError):
             remove(lock.with_suffix(""))
             lock.unlink()
@@ -111,7 +116,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def remove(path: Path) -> None:
-    """A file, or a tree even where a package has made its folders read-only. Follows no link."""
+    """Remove a file or a tree, even one with read-only folders. Links are not followed."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -131,11 +136,11 @@ def _make_writable(folder: Path) -> None:
 
 @contextmanager
 def file_lock(path: Path) -> Iterator[None]:
-    """Wait for the file, making it if need be, and remove it afterwards."""
+    """Hold an exclusive lock on a file, which is created if need be and removed afterwards."""
     while True:
         with path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            if not _is_still_at(path, file):  # Its last holder removed it meanwhile.
+            if not _is_still_at(path, file):  # The previous holder removed the file.
                 continue
             try:
                 yield
@@ -145,7 +150,7 @@ def file_lock(path: Path) -> Iterator[None]:
 
 
 def unlocked_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Those that nobody holds. Each is held while the caller deals with it."""
+    """Yield each file that no process has locked, holding its lock while the caller uses it."""
     for path in paths:
         with suppress(OSError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

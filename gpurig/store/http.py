@@ -22,7 +22,7 @@ _this_thread = threading.local()
 
 
 class FetchError(Exception):
-    """The address will not give the file."""
+    """The download failed, and retrying will not help."""
 
 
 class _TryAgain(Exception):
@@ -32,6 +32,7 @@ class _TryAgain(Exception):
 
 
 def ca_bundle() -> str | None:
+    """Return the file of trusted certificates that the environment names, if any."""
     return next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
 
 
@@ -42,7 +43,7 @@ def fetch(
     report: Callable[[int], None] = lambda done: None,
     cancelled: threading.Event | None = None,
 ) -> None:
-    """Complete `destination`, carrying on from the bytes that it already holds."""
+    """Download `url` to `destination`, resuming after the bytes that the file already holds."""
     cancelled = cancelled or threading.Event()
     destination.touch()
     furthest, failures = destination.stat().st_size, 0
@@ -50,7 +51,7 @@ def fetch(
         try:
             return _attempt(url, destination, most_bytes, report, cancelled)
         except _TryAgain as error:
-            # An attempt that got further is not a failure: a poor line still finishes.
+            # An attempt that made progress is no failure, so a poor connection still finishes.
             reached = destination.stat().st_size
             failures = 0 if reached > furthest else failures + 1
             furthest = max(furthest, reached)
@@ -93,7 +94,7 @@ def _from_disk(url: str, offset: int) -> Iterator[tuple[int, Iterator[bytes]]]:
 
 
 def _session() -> requests.Session:
-    """One for each thread. A new TLS connection costs more than most files do."""
+    """Return this thread's session. A new TLS connection takes longer than most downloads."""
     if not hasattr(_this_thread, "session"):
         _this_thread.session = requests.Session()
     session: requests.Session = _this_thread.session

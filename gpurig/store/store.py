@@ -1,4 +1,4 @@
-"""Files kept by their sha256, and checked against it before use."""
+"""Keeps downloaded files by their sha256, and checks each against it before use."""
 
 import hashlib
 import threading
@@ -18,6 +18,8 @@ _LARGEST_UNPINNED_BYTES = 20 * 10**9
 
 
 class Pinned(Protocol):
+    """A file as a lock pins it."""
+
     @property
     def file(self) -> str: ...
     @property
@@ -48,11 +50,12 @@ class Store:
         return self._folder / pinned.sha256
 
     def lacking(self, wanted: Iterable[PinnedT]) -> list[PinnedT]:
+        """Return the wanted files that are absent or corrupt, each once."""
         distinct = {pinned.sha256: pinned for pinned in wanted}.values()
         return [pinned for pinned in distinct if not self._holds(pinned.sha256)]
 
     def add(self, pinned: Pinned, content: IO[bytes]) -> bool:
-        """Keep the content, if it is that file's."""
+        """Store the content if it has the pinned hash, and return whether it did."""
         digest = hashlib.sha256()
         with scratch() as folder:
             with (folder / "file").open("wb") as copy:
@@ -70,7 +73,11 @@ class Store:
         on_arrival: Callable[[str], None] = lambda sha256: None,
         stop: threading.Event | None = None,
     ) -> None:
-        """Download what is absent or corrupt. Only then is `locate` asked for addresses."""
+        """Download each wanted file that is absent or corrupt.
+
+        `locate` is asked for the addresses of those files only. `on_arrival` is called with the
+        hash of each wanted file once it is in the store.
+        """
         wanted = list(wanted)
         missing = self.lacking(wanted)
         for pinned in [it for it in missing if it.sha256 in self.local_files]:
@@ -102,7 +109,7 @@ class Store:
                 cancelled.set()
 
     def adopt(self, name: str, url: str, expected: str | None) -> tuple[str, int]:
-        """Keep a file whose index omits its hash or size, and return both."""
+        """Download and store a file whose hash or size is not known, and return both."""
         if expected and self._holds(expected):
             return expected, (self._folder / expected).stat().st_size
         self.progress.say(f"Downloading {name} to measure it")
@@ -161,6 +168,7 @@ def _limit(pinned: Pinned) -> int:
 
 
 def download_failed(name: str, failures: Sequence[str]) -> ToolFailed:
+    """Return the error for a file that no address gave, listing each failure."""
     return ToolFailed.of(
         "download-failed",
         redact("\n  ".join([f"Could not download {name}.", *failures])),

@@ -1,4 +1,4 @@
-"""What the cache holds, and what of it to remove."""
+"""Lists what the cache holds, and chooses what `clean` removes."""
 
 import json
 import os
@@ -14,10 +14,10 @@ from gpurig.store.cache import IN_USE, PARTIAL
 
 
 class Worth(IntEnum):
-    """The least valuable first."""
+    """How costly an item is to get back. Items of lower worth are removed first."""
 
     LEFTOVER = 0
-    REMADE = 1  # From the downloads, or from a server's current index.
+    REMADE = 1  # Can be made again from the downloads, or from a server's current index.
     DOWNLOAD = 2  # Its server may have withdrawn it.
     KEPT = 3
 
@@ -40,7 +40,7 @@ _WHOLE_FOLDERS = ("rattler", "uv")
 
 @dataclass(frozen=True)
 class Item:
-    """Files that stay or go together."""
+    """Files that are kept or removed as one."""
 
     folder: str
     paths: tuple[Path, ...]
@@ -50,6 +50,7 @@ class Item:
 
 
 def survey(root: Path) -> list[Item]:
+    """Return every item in the cache at `root`."""
     items: list[Item] = []
     for folder in sorted(root.iterdir()) if root.is_dir() else ():
         if folder.name in _FOLDERS and folder.is_dir():
@@ -61,7 +62,10 @@ def survey(root: Path) -> list[Item]:
 
 
 def to_remove(items: Iterable[Item], unused_since: float, most_bytes: int | None) -> list[Item]:
-    """Age never removes a download. Size does, but only once all else has gone."""
+    """Return leftovers, rebuildable items unused since that time, and any excess in size.
+
+    A download is removed only to meet `most_bytes`, and only after everything of lower worth.
+    """
     ranked = sorted(items, key=lambda item: (item.worth, item.last_used))
     left, chosen = sum(item.size for item in ranked), []
     for item in ranked:
@@ -87,7 +91,7 @@ def _items_in(folder: Path) -> Iterator[Item]:
 
 
 def _tar_of(path: Path) -> Path:
-    """A layer's records go with its tar, and say when it was last used."""
+    """Return the tar that a layer's record describes, so that the two form one item."""
     if path.suffix == ".json":
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             digest = json.loads(path.read_bytes())["digest"]
@@ -102,7 +106,7 @@ def _item(folder: str, paths: Sequence[Path], worth: Worth) -> Item:
 
 
 def _statuses(path: Path) -> Iterator[os.stat_result]:
-    """Of all but folders. Under --dry, a running build can remove them meanwhile."""
+    """Yield the status of each file in a tree, skipping any that a running build removes."""
     with suppress(OSError):
         if path.is_symlink() or not path.is_dir():
             yield path.lstat()

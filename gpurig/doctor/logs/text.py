@@ -1,4 +1,4 @@
-"""Reads a log in pieces, and undoes what terminals, loggers and web pages did to it."""
+"""Reads a log in pieces, removing the colours, escapes and prefixes that were added to it."""
 
 import codecs
 import re
@@ -61,7 +61,7 @@ _PREFIXES = (
 _ANY_PREFIXES = rb"(?:[ \t]{0,16}(?:" + rb"|".join(_PREFIXES) + rb")){1,6}"
 _LINE_STARTS = {ending: re.compile(ending + _ANY_PREFIXES) for ending in (b"\n", b"\r")}
 
-# Without these, neither wrapping, quoting nor framing changes a message.
+# Matching skips these characters, so a message is found when wrapped, quoted or drawn in a box.
 IGNORED = b" \"'`\\|*_()[]{}"
 _DROPPED = IGNORED + bytes(range(32)) + b"\x7f"
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b")) + b"\x7f"
@@ -70,24 +70,28 @@ _ONLY_ASCII = bytes(range(128)) + b" " * 128
 
 @dataclass(frozen=True)
 class Piece:
+    """A part of a log, in the forms that messages are matched against."""
+
     text: bytes  # ASCII, without colours and the loggers' prefixes.
     first_line: int
 
     @cached_property
     def words(self) -> bytes:
+        """The text in lower case, with one space between words."""
         return b" ".join(self.text.lower().replace(b"\\", b" ").split())
 
     @cached_property
     def words_unwrapped(self) -> bytes:
-        """For a terminal's lines, which can end within a word."""
+        """Like `words`, but with lines joined directly, since a terminal can wrap within a word."""
         return b" ".join(self.text.lower().translate(None, b"\r\n").split())
 
     @cached_property
     def squeezed(self) -> bytes:
+        """The text in lower case, without spaces, quotes, brackets or control characters."""
         return self.text.lower().translate(None, _DROPPED)
 
     def quote(self, start: int, end: int) -> tuple[int, str]:
-        """The line number and the words of a span of the squeezed text."""
+        """Return the line number and the original wording of a span of the squeezed text."""
         first, last = self._unsqueezed(start), self._unsqueezed(end - 1)
         lowest = max(first - _LONGEST_QUOTE // 3, 0)
         opening = max(lowest, *(self.text.rfind(it, lowest, first) + 1 for it in (b"\n", b"\r")))
@@ -98,6 +102,7 @@ class Piece:
         return self.first_line + self.text.count(b"\n", 0, first), shortened
 
     def _unsqueezed(self, position: int) -> int:
+        """Return the offset in `text` of the byte at this position in `squeezed`."""
         low, high = 0, len(self.text) - 1
         while low < high:
             middle = (low + high) // 2
@@ -110,6 +115,7 @@ class Piece:
 
 
 def pieces(stream: BinaryIO, name: str) -> Iterator[Piece]:
+    """Yield a log in overlapping pieces. The first piece decides the encoding."""
     raw = stream.read(PIECE_BYTES)
     for magic, kind in _NOT_TEXT.items():
         if raw.startswith(magic):
@@ -119,7 +125,7 @@ def pieces(stream: BinaryIO, name: str) -> Iterator[Piece]:
     carried, line = b"", 1
     while raw:
         plain = carried + decoder.decode(raw).encode().translate(_ONLY_ASCII, _CONTROLS)
-        # The break before the first line lets its prefix be found like the others'.
+        # A line break is put in front, because prefixes are only removed after one.
         yield Piece(_cleaned(b"\r" + plain), line)
         carried = plain[-OVERLAP_BYTES:]
         line += plain.count(b"\n") - carried.count(b"\n")

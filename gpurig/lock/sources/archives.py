@@ -13,11 +13,12 @@ from gpurig.store.store import Store, file_sha256
 
 
 def safe_name(name: str) -> str:
-    """As a lock allows it."""
+    """Return the name with only the characters, and the length, that a lock allows."""
     return re.sub(r"[^A-Za-z0-9_.+!-]+", "-", name).lstrip(".+!-")[:200] or "source"
 
 
 def tar_sha256(entries: Iterable[Entry]) -> str:
+    """Return the hash that a tar of the entries would have, without writing it."""
     digest = hashlib.sha256()
     for chunk in tar_chunks(entries):
         digest.update(chunk)
@@ -25,6 +26,7 @@ def tar_sha256(entries: Iterable[Entry]) -> str:
 
 
 def store_tar(entries: Iterable[Entry], name: str, origin: str, store: Store) -> Archive:
+    """Put a tar of the entries into the store, and return its pin."""
     with scratch() as folder:
         path = folder / f"{safe_name(name)}.tar"
         write_tar(entries, path)
@@ -32,6 +34,7 @@ def store_tar(entries: Iterable[Entry], name: str, origin: str, store: Store) ->
 
 
 def store_file(path: Path, name: str, origin: str, store: Store) -> Archive:
+    """Copy a local file into the store, and return its pin."""
     pin = archive_pin(name, path.name, path.stat().st_size, file_sha256(path), origin)
     store.local_files[pin.sha256] = path.absolute()
     try:
@@ -42,7 +45,7 @@ def store_file(path: Path, name: str, origin: str, store: Store) -> Archive:
 
 
 def archive_pin(name: str, file: str, size: int, sha256: str, origin: str) -> Archive:
-    """Its hash stands for a version, until its metadata gives one."""
+    """Return a pin whose version is the start of its hash, until metadata gives a real one."""
     fields = {
         "name": safe_name(name),
         "file": safe_name(file),

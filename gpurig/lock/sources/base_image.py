@@ -23,11 +23,14 @@ _MOST_LAYERS = 40
 
 
 def pin_base(typed: str, folder: Path, store: Store, earlier: Base | None = None) -> Base:
-    """With `earlier`, it is that very image that is looked for."""
+    """Put the base image into the store, and return its pin.
+
+    With `earlier`, the image of that pin is fetched, and not whatever its tag names today.
+    """
     store.progress.say(f"Reading the base {typed}")
     with scratch() as work, _saved(typed, folder, earlier, work) as (image, reference):
-        is_debian_12 = _examined(typed, image)
-        # Written again, since each engine saves the same image as other bytes.
+        is_debian_12 = _check_base(typed, image)
+        # The archive is rewritten, because each engine saves one image as different bytes.
         write_archive(image, "base:base", work / "base.tar")
         name = Path(typed.partition("@")[0]).name.partition(":")[0].removesuffix(".tar")
         pin = store_file(work / "base.tar", name, typed, store)
@@ -44,6 +47,7 @@ def pin_base(typed: str, folder: Path, store: Store, earlier: Base | None = None
 def _saved(
     typed: str, folder: Path, earlier: Base | None, work: Path
 ) -> Iterator[tuple[Image, str | None]]:
+    """Open the image from a .tar or from the engine, with its registry reference if it has one."""
     path, reference = path_in_spec(typed, folder), None
     if not typed.endswith(".tar"):
         path = work / "saved.tar"
@@ -53,7 +57,7 @@ def _saved(
 
 
 def _save(typed: str, earlier: Base | None, path: Path) -> str | None:
-    """Returns the name with a digest by which a registry serves it, if one does."""
+    """Save the engine's image to `path`, and return its NAME@DIGEST if a registry serves it."""
     client = Engine().client
     wanted = (earlier and earlier.reference) or typed
     with engine_errors(f"getting the base {wanted}"):
@@ -73,8 +77,8 @@ def _save(typed: str, earlier: Base | None, path: Path) -> str | None:
     return typed if "@" in typed else min(image.attrs.get("RepoDigests") or (), default=None)
 
 
-def _examined(typed: str, image: Image) -> bool:
-    """Refuses an image that cannot carry the environment, and says whether it is Debian 12."""
+def _check_base(typed: str, image: Image) -> bool:
+    """Refuse an image that cannot hold the environment, and return whether it is Debian 12."""
     config = json.loads(image.config)
     with merged_entries(image.layers) as files:
         faults = {
@@ -86,7 +90,7 @@ def _examined(typed: str, image: Image) -> bool:
             f"already holds {IMAGE_PREFIX}": f"{IMAGE_PREFIX.lstrip('/')}/bin/python" in files,
         }
         release = text_of(files.get("usr/lib/os-release")).splitlines()
-    if fault := next((fault for fault, is_so in faults.items() if is_so), None):
+    if fault := next((fault for fault, applies in faults.items() if applies), None):
         remedy = (
             "Use a system such as Debian or Ubuntu. To add to an image of gpurig's, use extends."
         )

@@ -1,4 +1,4 @@
-"""What a lock takes from this machine's disk, and how it notices a change there."""
+"""Packs the local files that a lock pins, and hashes them so that a change is noticed."""
 
 import os
 import re
@@ -24,6 +24,7 @@ _LISTS_PACKAGES = re.compile(r"(.*(requirements|constraints).*\.(txt|in)|environ
 
 
 def local_inputs(project: Project) -> dict[str, str]:
+    """Return a lock's `inputs`: the hash of each local source, the files and the requirements."""
     inputs = {
         origin: tar_sha256(folder_entries(project, path)) if path.is_dir() else file_sha256(path)
         for origin, path in local_sources(project).items()
@@ -31,7 +32,7 @@ def local_inputs(project: Project) -> dict[str, str]:
     if listed_files(project):
         inputs[FILES] = tar_sha256(project_entries(project))
     if project.spec.requirements:
-        # What the lines mean, so that no comment, line end or password counts.
+        # The parsed lines are hashed, so that no comment, line ending or password counts.
         lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
         indexes = [
             (it.kind, without_credentials(it.address)) for it in project.requirements.indexes
@@ -48,28 +49,29 @@ def _meaning(project: Project, line: Line) -> tuple[object, ...]:
 
 
 def line_origin(project: Project, line: Line) -> str:
+    """Return the path or address that a lock records for a requirement, without credentials."""
     return origin_of(project, line.path) if line.path else without_credentials(line.address or "")
 
 
 def origin_of(project: Project, path: Path) -> str:
+    """Return a path relative to the spec's folder."""
     return os.path.relpath(path.resolve(), project.spec_path.parent.resolve())
 
 
 def local_sources(project: Project) -> dict[str, Path]:
-    typed = [it.path or it.archive for it in project.spec.steps]
+    """Return the local folders and archives of steps and requirements, by their origin."""
+    named = [it.path or it.archive for it in project.spec.steps]
     paths = [
-        path_in_spec(it, project.spec_path.parent) for it in typed if it and not is_address(it)
+        path_in_spec(it, project.spec_path.parent) for it in named if it and not is_address(it)
     ]
     paths += [line.path for line in project.requirements.lines if line.path]
     return {f"./{origin_of(project, path)}": path for path in paths}
 
 
 def listed_files(project: Project) -> dict[Path, str]:
-    """Each path with its place. An editable folder is among them without being listed."""
+    """Return each path under `files`, and each editable folder, with its place in the image."""
     folder = project.spec_path.parent
-    listed = {
-        path_in_spec(typed, folder).resolve(): place_of(typed) for typed in project.spec.files
-    }
+    listed = {path_in_spec(it, folder).resolve(): place_of(it) for it in project.spec.files}
     for line in project.requirements.lines:
         if line.path and line.editable:
             listed.setdefault(line.path, place_of(origin_of(project, line.path)))
@@ -83,19 +85,21 @@ def source_listing(project: Project) -> list[list[ProjectFile]]:
 
 
 def project_entries(project: Project) -> Iterator[Entry]:
+    """Yield the tar entries of the files that go into the image's project folder."""
     listed = listed_files(project).items()
     return _entries(project, (it for path, place in listed for it in _files(project, path, place)))
 
 
 def folder_entries(project: Project, folder: Path) -> Iterator[Entry]:
+    """Yield the tar entries of a local source folder."""
     return _entries(project, _files(project, folder, ""))
 
 
 def _files(project: Project, path: Path, place: str) -> list[ProjectFile]:
     # The lock cannot hold its own hash, and the image carries both files anyway.
     specs = (project.spec_path, *project.ancestors)
-    own = {it.resolve() for spec in specs for it in (spec, lock_path(spec))}
-    return list_files(path, place, project.spec_path.parent, own)
+    left_out = {it.resolve() for spec in specs for it in (spec, lock_path(spec))}
+    return list_files(path, place, project.spec_path.parent, left_out)
 
 
 def _entries(project: Project, files: Iterable[ProjectFile]) -> Iterator[Entry]:
@@ -115,6 +119,10 @@ def _mode(path: Path) -> int:
 
 
 def _content(project: Project, path: Path) -> Path | bytes:
+    """Return the file, or its text without credentials if it lists packages and has any.
+
+    That text is normalized as well, because saved locks pin exactly those bytes.
+    """
     is_list = path in project.requirements.files or _LISTS_PACKAGES.fullmatch(path.name)
     if not is_list or path.stat().st_size > MOST_BYTES:
         return path

@@ -1,4 +1,4 @@
-"""Locks a branch or a tag to its commit, and makes a tar of that with its submodules."""
+"""Pins a git branch or tag to its commit, and packs that commit with its submodules."""
 
 import os
 import re
@@ -33,7 +33,10 @@ _SETTINGS = {
 def pin_repository(
     address: str, name: str | None, day: str | None, store: Store, commit: str | None = None
 ) -> Archive:
-    """`address` is git+REPOSITORY@REF. With a `day`, a branch is taken as it stood then."""
+    """Put a tar of git+REPOSITORY@REF into the store, and return its pin.
+
+    With `day`, a branch is taken as it was at the end of that day. `commit` overrides the ref.
+    """
     repository, ref = split_ref(address.removeprefix("git+"))
     origin = without_credentials(address)
     store.progress.say(f"Fetching {redact(origin)}")
@@ -43,13 +46,13 @@ def pin_repository(
         clone.git("remote", "add", "--", "origin", expanded(repository))
         commit = clone.fetched(commit or ref or "HEAD", day)
         clone.git("checkout", "--quiet", commit)
-        # A repository on this machine may have its submodules there too. No other may.
+        # A repository on this machine may have local submodules. A remote one may not.
         local = ["-c", "protocol.file.allow=always"] if repository.startswith("file:") else []
         clone.git(*local, "submodule", "--quiet", "update", "--init", "--recursive")
-        own_name = (
+        repository_name = (
             without_credentials(repository).rstrip("/").rpartition("/")[2].removesuffix(".git")
         )
-        pin = store_tar(_entries(folder), name or own_name, origin, store)
+        pin = store_tar(_entries(folder), name or repository_name, origin, store)
     return pin.model_copy(update={"commit": commit, "version": commit[:12]})
 
 
@@ -60,10 +63,13 @@ def _entries(folder: Path) -> Iterator[Entry]:
 
 
 class _Clone:
+    """A temporary clone. `origin` is its address as messages show it."""
+
     def __init__(self, folder: Path, origin: str) -> None:
         self._folder, self._origin = folder, origin
 
     def fetched(self, ref: str, day: str | None) -> str:
+        """Fetch a branch, tag or commit, and return the full hash of its commit."""
         listed = (line.split() for line in self.git("ls-remote", "origin").splitlines())
         refs = {name for _, name in listed}
         choices = (ref, f"refs/tags/{ref}", f"refs/heads/{ref}")
@@ -75,7 +81,7 @@ class _Clone:
                 return commit
             raise self._lacks(f"had no commit yet on {day}", "Name a commit, or change as_of.")
         if re.fullmatch("[0-9a-f]{4,64}", ref):
-            with suppress(ToolFailed):  # Not every server gives out one commit alone.
+            with suppress(ToolFailed):  # Not every server serves a single commit.
                 self.git("fetch", "--quiet", "--depth=1", "origin", ref)
                 return self.git("rev-parse", "FETCH_HEAD^{commit}")
             self.git("fetch", "--quiet", "--tags", "origin")
@@ -97,7 +103,8 @@ class _Clone:
 
 
 def run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    # Under a git hook, these would point it at the user's own repository.
+    """Run git without prompts. A missing git or a timeout is returned as a failed process."""
+    # Under a git hook, these variables would point git at the user's own repository.
     elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     variables = {name: value for name, value in os.environ.items() if name not in elsewhere}
     try:

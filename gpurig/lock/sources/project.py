@@ -1,4 +1,4 @@
-"""Pins each of a project's own parts, and brings it back when the store lacks it."""
+"""Pins a project's sources, files and base image, and restores them to the store."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,11 +26,14 @@ from gpurig.store.store import Store, file_sha256
 
 @dataclass(frozen=True)
 class ProjectSources:
+    """What the resolver needs from a project beyond its spec."""
+
     project: Project
     store: Store
 
     @property
     def settled(self) -> Spec:
+        """The spec, with the framework versions that its requirements ask for."""
         return self.project.torch_spec or self.project.spec
 
     @property
@@ -42,11 +45,13 @@ class ProjectSources:
         return files.local_inputs(self.project)
 
     def pin_line(self, line: Line, earlier: Sequence[Archive]) -> Archive:
+        """Pin a requirement's address or path, reusing an `earlier` pin where one matches."""
         origin = files.line_origin(self.project, line)
         address = line.address or f"./{origin}"
         return self._pin(address, line.name, next(iter(line.hashes[:1]), None), earlier)
 
     def pin_step(self, step: Step, earlier: Sequence[Archive]) -> Archive | None:
+        """Pin a step's source, or return None if it has none."""
         address = (
             f"git+{step.git}{f'@{step.ref}' if step.ref else ''}" if step.git else step.archive
         )
@@ -60,22 +65,28 @@ class ProjectSources:
         return pin
 
     def pin_files(self) -> Archive | None:
+        """Pin the project's files as one tar, or return None if the spec lists none."""
         if not files.listed_files(self.project):
             return None
         return store_tar(files.project_entries(self.project), "project", files.FILES, self.store)
 
     def pin_base(self, earlier: Base | None) -> Base | None:
-        typed = self.project.spec.base
-        if typed is None or (earlier and earlier.origin == typed):
-            return earlier if typed else None
-        return pin_base(typed, self.project.spec_path.parent, self.store)
+        """Pin the spec's base image, keeping the `earlier` pin if its name is unchanged."""
+        base = self.project.spec.base
+        if base is None or (earlier and earlier.origin == base):
+            return earlier if base else None
+        return pin_base(base, self.project.spec_path.parent, self.store)
 
     def place_of(self, line: Line) -> str:
+        """Return where an editable requirement lies in the image's project folder."""
         assert line.path
         return files.listed_files(self.project)[line.path]
 
     def restore(self, lock: Lock) -> None:
-        """Puts into the store what a lock alone cannot find. Offline, only what is on this disk."""
+        """Put into the store the pinned files that only the project can locate.
+
+        Offline, only files on this machine are restored.
+        """
         pins = {it.sha256: it for _, it in lock.pins() if isinstance(it, Archive)}.values()
         for pin in pins:
             if pin.origin and (
@@ -89,6 +100,7 @@ class ProjectSources:
 
     @contextmanager
     def secrets_hidden(self) -> Iterator[None]:
+        """Mask the secrets of the requirements' addresses in any error that the block raises."""
         found = self.requirements
         addresses = [*(it.address for it in found.indexes), *(it.address for it in found.lines)]
         try:
@@ -104,7 +116,7 @@ class ProjectSources:
     def _pin(
         self, address: str, name: str | None, sha256: str | None, earlier: Sequence[Archive]
     ) -> Archive:
-        """What comes from elsewhere keeps its pin, so that a branch moves only on --upgrade."""
+        """Pin an address or a path. A remote one keeps its pin, and moves only on --upgrade."""
         kept = (
             it
             for it in earlier
@@ -147,13 +159,14 @@ class ProjectSources:
         elif pin.origin == files.FILES:
             now = self.pin_files()
         else:
-            typed = [it.address for it in self.requirements.lines]
-            typed += [it.archive for it in self.project.spec.steps]
+            addresses = [it.address for it in self.requirements.lines]
+            addresses += [it.archive for it in self.project.spec.steps]
             address = next(
-                (it for it in typed if it and without_credentials(it) == pin.origin), pin.origin
+                (it for it in addresses if it and without_credentials(it) == pin.origin), pin.origin
             )
             now = self._fetch(str(address), pin.name, pin.sha256, pin.commit)
         if now is None or now.sha256 != pin.sha256:
-            problem = f"{redact(str(pin.origin))} no longer gives what the lock pins as {pin.name} {pin.version}."
+            origin = redact(str(pin.origin))
+            problem = f"{origin} no longer gives what the lock pins as {pin.name} {pin.version}."
             remedy = "Bring that back, or accept the change with `gpurig lock --upgrade`."
             raise ToolFailed.of("source-changed", problem, remedy)
