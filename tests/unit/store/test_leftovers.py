@@ -36,8 +36,8 @@ def test_scratch_folder_and_half_written_file(tmp_path, empty_cache):
 
     code = f"""
 from pathlib import Path
-from gpurig.store.cache import replacing, scratch
-with scratch() as folder, replacing(Path("{tmp_path}/out")):
+from gpurig.store.cache import atomic_write, scratch
+with scratch() as folder, atomic_write(Path("{tmp_path}/out")):
     (folder / "link").symlink_to("{tmp_path}")
     (folder / "read-only/inner").mkdir(parents=True)
     (folder / "read-only").chmod(0o500)
