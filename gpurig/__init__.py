@@ -5,7 +5,7 @@ submodule is internal.
 """
 
 # This file must run on Python 3.6 with no packages, because `python3 -m gpurig.probe` imports it.
-# So it imports nothing until one of the names is used, not even `typing`.
+# So the API is imported only when one of its names is used.
 
 __all__ = [
     "AuditResult",
@@ -46,6 +46,12 @@ if TYPE_CHECKING:
     from gpurig.findings import BadInput, Finding, GpurigError, ToolFailed
     from gpurig.progress import Progress
 else:
+    import sys
+
+    if sys.version_info >= (3, 11):  # noqa: UP036
+        from gpurig import _import_hook
+
+        _import_hook.install()
 
     def __getattr__(name):
         if name not in __all__:

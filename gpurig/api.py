@@ -271,7 +271,7 @@ def _os_errors() -> Iterator[None]:
 
 
 def _require_versions(versions: dict[str, str | None]) -> None:
-    from gpurig.compat.parsing import PARTS
+    from gpurig.compat.stack import PARTS
 
     for name, version in versions.items():
         if name not in PARTS:

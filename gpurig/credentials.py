@@ -10,16 +10,16 @@ _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
 _PUNCTUATION = ".,:;)'\"`"
 
 
-def redact(message: str) -> str:
+def redact(text: str) -> str:
     """Return a message whose addresses have no user, password, query or conda token.
 
     Punctuation that follows an address belongs to the sentence, so it stays.
     """
-    message = _QUERY.sub(
+    text = _QUERY.sub(
         lambda match: match[1] + match[2][len(match[2].rstrip(_PUNCTUATION)) :],
-        _LOGIN.sub("", message),
+        _LOGIN.sub("", text),
     )
-    return _CONDA_TOKEN.sub("TOKEN", message)
+    return _CONDA_TOKEN.sub("TOKEN", text)
 
 
 def without_credentials(text: str) -> str:

@@ -6,11 +6,13 @@ With --offline it writes only the pages.
 import sys
 
 from gpurig.compat.tables import DATA, load_derived
+from gpurig.frameworks import tables as framework_tables
 from maintenance import cards, findings, matrix, wheels
 
 if "--offline" not in sys.argv:
-    wheels.regenerate(DATA / "wheels.json")
+    wheels.regenerate(framework_tables.DATA / "wheels.json")
     cards.regenerate(DATA / "cards.json")
     load_derived.cache_clear()
+    framework_tables.published_wheels.cache_clear()
 matrix.PAGE.write_text(matrix.page())
 findings.PAGE.write_text(findings.page())

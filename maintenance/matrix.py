@@ -7,21 +7,25 @@ from pathlib import Path
 from gpurig.compat.cards import card, card_names
 from gpurig.compat.cuda import cuda_release, cuda_releases
 from gpurig.compat.nearest import newest_stack
-from gpurig.compat.releases import TorchBuild, paired_torchvision, torch_releases
 from gpurig.compat.tables import load_table
 from gpurig.findings.messages import python_range
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.frameworks.catalog import Build
+from gpurig.frameworks.tables import framework_table
 
+_TORCH = CATALOGS[FRAMEWORKS[0]]
 PAGE = Path(__file__).parents[1] / "docs" / "matrix.md"
 
 
 def page() -> str:
     families = load_table("cards")["instance_family"].items()
-    numpy_2_from = load_table("torch")["numpy_2_from"]
+    numpy_2_from = framework_table("torch")["numpy_2_from"]
     cards = [[f"sm_{sm}", ", ".join(names)] for sm, names in _by_capability().items()]
     return f"""\
 # What fits what
 
-`invoke tables` writes this page from `gpurig/compat/data/`, where each file names its sources.
+`invoke tables` writes this page from `gpurig/compat/data/` and `gpurig/frameworks/data/`, where
+each file names its sources.
 [`gpurig check`](check.md) judges by the same data.
 
 ## Architectures
@@ -66,7 +70,9 @@ def _by_capability() -> dict[int, list[str]]:
 def _architectures() -> Iterable[list[str]]:
     for known in filter(None, (card(f"sm_{sm}") for sm in _by_capability())):
         stack = newest_stack((known.name,), None, None)
-        chosen = f"CUDA {stack.cuda}, torch {stack.torch or 'none'}" if stack else "nothing"
+        chosen = (
+            f"CUDA {stack.cuda}, torch {stack.version('torch') or 'none'}" if stack else "nothing"
+        )
         until = f"to {known.last_driver}" if known.last_driver else "and later"
         yield [known.name, known.generation, f"{known.first_driver} {until}", chosen]
 
@@ -78,12 +84,12 @@ def _toolkits() -> Iterable[list[str]]:
 
 
 def _torches() -> Iterable[list[str]]:
-    for torch in torch_releases().values():
-        pair = paired_torchvision(torch.version)
+    for torch in _TORCH.releases().values():
+        pair = _TORCH.paired(torch.version)
         builds = "<br>".join(map(_build, torch.builds.values()))
         yield [torch.version, pair.version if pair else "?", python_range(torch.pythons), builds]
 
 
-def _build(build: TorchBuild) -> str:
+def _build(build: Build) -> str:
     code = " ".join(f"{sm}{'+' * (sm in build.ptx)}" for sm in build.sass) or "?"
     return f"**{build.cuda}**: {code}" if build.on_pypi else f"{build.cuda}: {code}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from gpurig.audit.model import Binary
 from gpurig.findings.messages import listed
+from gpurig.frameworks import FRAMEWORKS
 
 # auditwheel and PyTorch put a hash into the names of the libraries that they bundle.
 _HASH = re.compile(r"[-.][0-9a-f]{8}(?=\.so)")
@@ -20,10 +21,11 @@ _SYSTEM = re.compile(
     r"ld-linux.*|lib(?:c|m|mvec|dl|rt|util|anl|nsl|resolv|pthread|z|gcc_s|atomic|stdc\+\+)\.so\.\d+"
 )
 # Tools, tests, and libraries that programs load only with a card or a CUDA that suits them.
-_OPTIONAL = re.compile(
-    r"/lib(?:cusparseLt|nvshmem|torch_nvshmem|cufile|cupti|nvperf|bitsandbytes_cuda|"
-    r"tvm_runtime_cuda)[^/]*$|/(?:nvshmem_[^/]+$|cupy_backends/|stubs/|compat/|nsight[^/]*/|"
-    r"torch/(?:bin|test)/|cuda[^/]*/(?:extras|samples|compute-sanitizer)/)"
+OPTIONAL = re.compile(
+    r"/lib(?:cusparseLt|nvshmem|cufile|cupti|nvperf|bitsandbytes_cuda)[^/]*$"
+    r"|/(?:nvshmem_[^/]+$|cupy_backends/|stubs/|compat/|nsight[^/]*/"
+    r"|cuda[^/]*/(?:extras|samples|compute-sanitizer)/)"
+    + "".join(f"|{it.binaries.optional}" for it in FRAMEWORKS if it.binaries.optional)
 )
 
 
@@ -65,7 +67,7 @@ def is_for_a_display(name: str) -> bool:
 
 def is_optional(path: str) -> bool:
     """Return whether GPU work can go on without this file, so that a fault in it is no error."""
-    return bool(_OPTIONAL.search(path))
+    return bool(OPTIONAL.search(path))
 
 
 def short_list(items: Sequence[str], most: int = 3) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpurig.audit.judging.drivers import DriverJudge
-from gpurig.audit.judging.kernels import CardJudge, Verdict
+from gpurig.audit.judging.kernels import PackageJudge, Verdict
 from gpurig.audit.judging.libraries import driver_library_findings, library_findings
 from gpurig.audit.judging.system import System
 from gpurig.audit.model import Binary
@@ -49,7 +49,7 @@ def audit(subject: Subject, cards: Sequence[Card] = (), driver: str | None = Non
     them works. With no driver, each card gets the newest driver that supports it.
     """
     system = System(subject)
-    kernels, runtimes = CardJudge(system), DriverJudge(system)
+    kernels, runtimes = PackageJudge(system), DriverJudge(system)
     findings = [*driver_library_findings(system, driver), *runtimes.requirement_findings()]
     findings += driver_rules.card_findings(Stack(gpus=_known_names(cards), driver=driver))
     findings += (
@@ -92,7 +92,7 @@ def printable(text: str) -> str:
 
 
 def _support(
-    gpu: Card, kernels: CardJudge, runtimes: DriverJudge, driver: str | None
+    gpu: Card, kernels: PackageJudge, runtimes: DriverJudge, driver: str | None
 ) -> Support | None:
     """Return how the subject runs on one card, or None if it cannot."""
     results = [kernels.judge(it, gpu, driver or _last_driver(gpu)) for it in kernels.packages]

@@ -13,7 +13,7 @@ from gpurig.bench.cases import CPU, CaseResult, Run
 from gpurig.bench.compare import comparison
 from gpurig.bench.config import QUICK, Job
 from gpurig.bench.database import FILE_NAME, open_database
-from gpurig.findings import BadInput, Faulty, Finding, has_errors
+from gpurig.findings import BadInput, Faulty, Finding, Severity, has_errors
 from gpurig.lock.file import lock_bytes
 from gpurig.probe.judge import NO_GPU
 from gpurig.progress import Progress
@@ -21,7 +21,12 @@ from gpurig.store.cache import atomic_write
 from gpurig.target.prober import Prober
 from gpurig.verify.suite import carried_lock
 
-_SEVERITIES: dict[str, Any] = {"failed": "error", "out-of-memory": "warning", "skipped": "warning"}
+# The finding's code and severity for each way in which a case can fail to finish.
+_UNFINISHED: dict[str, tuple[str, Severity]] = {
+    "failed": ("trial-failed", "error"),
+    "out-of-memory": ("out-of-memory", "warning"),
+    "skipped": ("trial-skipped", "warning"),
+}
 
 
 @dataclass(frozen=True)
@@ -130,9 +135,9 @@ def _hardware(inventory: dict[str, Any], probe: dict[str, Any]) -> dict[str, Any
 
 
 def _failure_finding(result: CaseResult) -> Finding:
-    code = "out-of-memory" if result.status == "out-of-memory" else f"trial-{result.status}"
+    code, severity = _UNFINISHED[result.status]
     problem = f"{result.case.label}: {result.error}"
-    return Finding(code, _SEVERITIES[result.status], problem, "The other cases went on.")
+    return Finding(code, severity, problem, "The other cases went on.")
 
 
 def _export(run: Run, benchmark: Benchmark, findings: Sequence[Finding]) -> None:

@@ -13,9 +13,9 @@ from gpurig.bench.cases import CPU, Case
 from gpurig.bench.workloads import BUILT_IN, Workload, users_workload, whole_number
 from gpurig.spec.load import MOST_BYTES
 from gpurig.spec.problems import Problems, closest, quoted
-from gpurig.spec.text import clean_text
 from gpurig.spec.tree import Node, parse
 from gpurig.spec.values import BadValue
+from gpurig.text import decode
 
 QUICK = Path(__file__).with_name("quick.yaml")
 MOST_CASES = 1000
@@ -68,7 +68,7 @@ def load_config(path: Path, only_device: str | None) -> list[Job]:
     if len(raw) > MOST_BYTES:
         problems.stop(_CODE, None, "The file is over 1 MB.", "Is this file a config?")
     reader = _Reader(path.parent, only_device, problems)
-    jobs = reader.jobs(parse(clean_text(raw, problems), problems))
+    jobs = reader.jobs(parse(decode(raw), problems))
     if problems.findings:
         raise problems.error()
     return list({job.case.label: job for job in jobs}.values())

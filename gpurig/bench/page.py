@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from gpurig.bench.cases import CPU, MILLISECONDS, CaseResult, Run
 from gpurig.bench.compare import pairs, slowdown
 from gpurig.findings import Finding
+from gpurig.frameworks import FRAMEWORKS
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -33,7 +34,10 @@ def as_page(run: Run, earlier: Run | None, findings: Sequence[Finding]) -> str:
         groups[result.case.workload].append(result)
     compared = pairs(earlier, run) if earlier else ()
     changes = {new.case.label: slowdown(old, new) for old, new in compared if new.status == "ok"}
-    versions = [(name, run.hardware.get(name)) for name in ("python", "torch", "tvm", "cuda")]
+    versions = [
+        (name, run.hardware.get(name))
+        for name in ("python", *(it.name for it in FRAMEWORKS), "cuda")
+    ]
     about = [("target", run.target), ("started", run.started), ("machine", run.machine)]
     about += [(name, it) for name, it in [*versions, ("lock", run.lock_sha256)] if it]
     parts = ["<h1>gpurig bench</h1>"]

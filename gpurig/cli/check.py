@@ -1,12 +1,17 @@
 """The flags and the output of `gpurig check`."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any
 
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
+from gpurig.compat.stack import PARTS
 from gpurig.findings import has_errors
+from gpurig.frameworks import PACKAGES
 
 if TYPE_CHECKING:
     from gpurig.commands.check import Checked
@@ -18,43 +23,54 @@ _VERDICTS = {
 }
 
 
+_VERSION_HELP = {
+    "driver": flags.DRIVER,
+    "cuda": "A CUDA release, as in 10.2.",
+    "gcc": "The compiler that nvcc would use, as in 8.3.",
+    "python": "As in 3.10.",
+    "numpy": "As in 1.26.",
+    **{key: it.flag_help or f"As in {it.example}." for key, it in PACKAGES.items()},
+}
+
+
+def _with_version_flags(body: Callable[..., None]) -> Callable[..., None]:
+    """Replace `**versions` with a parameter for each part, since Invoke makes flags of those."""
+    *leading, json, _ = signature(body).parameters.values()
+    versions = [Parameter(part, Parameter.POSITIONAL_OR_KEYWORD, default=None) for part in PARTS]
+    expanded = signature(body).replace(parameters=[*leading, *versions, json])
+
+    @wraps(body)
+    def task_body(*arguments: Any, **keywords: Any) -> None:
+        given = expanded.bind(*arguments, **keywords)
+        given.apply_defaults()
+        body(**given.arguments)
+
+    vars(task_body)["__signature__"] = expanded
+    return task_body
+
+
 @task(
     auto_shortflags=False,
     iterable=["gpu"],
     help={
         "spec": f"{flags.SPEC} With other flags, only if it is named: they then override it.",
         "gpu": flags.GPU,
-        "driver": flags.DRIVER,
-        "cuda": "A CUDA release, as in 10.2.",
-        "gcc": "The compiler that nvcc would use, as in 8.3.",
-        "python": "As in 3.10.",
-        "torch": "As in 1.12.1, or 1.12.1+cu113 for one build of it.",
-        "torchvision": "As in 0.13.1.",
-        "numpy": "As in 1.26.",
-        "tvm": "As in 0.27.",
+        **_VERSION_HELP,
         "json": flags.JSON,
     },
 )
+@_with_version_flags
 def check(
     context: Context,
     spec: str | None = None,
     gpu: list[str] | None = None,
-    driver: str | None = None,
-    cuda: str | None = None,
-    gcc: str | None = None,
-    python: str | None = None,
-    torch: str | None = None,
-    torchvision: str | None = None,
-    numpy: str | None = None,
-    tvm: str | None = None,
     json: bool = False,
+    **versions: str | None,
 ) -> None:
     """Say, offline, whether a spec or some versions fit together, and what to change."""
     with reported(json) as result:
         from gpurig.commands import check as command
 
-        versions = {"driver": driver, "cuda": cuda, "gcc": gcc, "python": python, "torch": torch}
-        versions |= {"torchvision": torchvision, "numpy": numpy, "tvm": tvm}
         checked = command.check(spec, gpu or (), versions)
         result.findings += checked.findings
         result.fields |= _fields(checked)

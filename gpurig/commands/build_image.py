@@ -121,7 +121,9 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
             engine.load(image, tag)
 
     layers = [BuiltLayer(name=it.name, digest=it.digest, size=it.size) for it in image.layers]
-    if engine and project.is_on_disk:
+    # A lock with altered text is accepted only under --locked. A plain build must relock it.
+    is_current = all(it.code != "lock-text-altered" for it in locked.findings)
+    if engine and project.is_on_disk and is_current:
         _record(project, locked.lock, BuildRecord(image.id, layers, locked.findings), tag, engine)
     report = _verify(image, tag, engine, options.junit, progress) if options.verify else None
     return Built(

@@ -35,7 +35,7 @@ def check(spec: str | None, gpus: Sequence[str], versions: Mapping[str, str | No
     path, stack, findings = (None, Stack(), []) if has_flags and spec is None else _read_spec(spec)
     stack = compatibility.with_full_cuda(with_flags(stack, gpus, versions))
     findings = [*findings, *compatibility.check(stack)]
-    cuda = stack.torch_cuda or stack.cuda
+    cuda = stack.runtime_cuda or stack.cuda
     verdict = compatibility.verdict(findings)
     return Checked(path, stack, findings, verdict, cuda, *driver_range(stack))
 

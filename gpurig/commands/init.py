@@ -11,11 +11,14 @@ from gpurig.compat.stack import Stack
 from gpurig.doctor.live.survey import survey_machine
 from gpurig.findings import BadInput, Faulty, Finding, has_errors
 from gpurig.findings.messages import listed
+from gpurig.frameworks import FRAMEWORKS
+from gpurig.frameworks.base import Package
 from gpurig.outputs import require_writable
 from gpurig.revive.draft import Draft, draft_from, require_known_cards
 from gpurig.spec.locate import LOCAL_SPEC
 from gpurig.spec.template import commented_spec
 from gpurig.target.local import LocalTarget
+from gpurig.toolkits import DEFAULT_TOOLKIT
 
 
 def plan_init(
@@ -38,9 +41,10 @@ def draft_spec(gpus: list[str], cuda: str | None, driver: str | None) -> Draft:
     stack = newest_stack(asked.gpus, asked.cuda, asked.driver)
     if stack is None:
         raise Faulty(*_why_not(asked))
-    if stack.torch is None:
-        findings.append(_without_torch(asked))
-    parts = {"CUDA": stack.cuda, "Python": stack.python, "torch": stack.torch, "TVM": stack.tvm}
+    if stack.version(FRAMEWORKS[0].name) is None:
+        findings.append(_without_framework(asked, FRAMEWORKS[0].package))
+    parts = {"CUDA": stack.cuda, "Python": stack.python}
+    parts |= {it.package.label: stack.version(it.name) for it in FRAMEWORKS}
     summary = ", ".join(f"{name} {version}" for name, version in parts.items() if version)
     return Draft(commented_spec(stack), summary, findings + check(stack))
 
@@ -64,7 +68,7 @@ def _for_this_machine(asked: Stack) -> tuple[Stack, list[Finding]]:
 
 def _why_not(asked: Stack) -> list[Finding]:
     """Explain why no stack that gpurig installs meets the request."""
-    for stack in (asked, replace(asked, toolkit="conda")):
+    for stack in (asked, replace(asked, toolkit=DEFAULT_TOOLKIT)):
         if has_errors(found := check(stack)):
             return found
     problem = f"No CUDA that gpurig installs serves {listed([str(it) for it in asked.cards])}"
@@ -72,7 +76,7 @@ def _why_not(asked: Stack) -> list[Finding]:
         problem += f" on driver {asked.driver}"
     if not asked.gpus[1:]:
         code = "driver-too-old" if newest_stack(asked.gpus, None, None) else "gpu-too-old"
-        oldest = cuda_release(installable("conda")[0])
+        oldest = cuda_release(installable(DEFAULT_TOOLKIT)[0])
         assert oldest
         needs = f"sm_{oldest.lowest_sm} and driver {oldest.lowest_driver}"
         remedy = f"The oldest, {oldest.version}, needs {needs}."
@@ -80,14 +84,20 @@ def _why_not(asked: Stack) -> list[Finding]:
     return [Finding("gpu-too-old", "error", f"{problem}.", "Write one spec for each card.")]
 
 
-def _without_torch(asked: Stack) -> Finding:
+def _without_framework(asked: Stack, package: Package) -> Finding:
     within = f" within CUDA {asked.cuda}" if asked.cuda else ""
-    problem = f"No torch on PyPI serves {listed(asked.gpus)}{within}, so the spec has none."
+    problem = (
+        f"No {package.label} on PyPI serves {listed(asked.gpus)}{within}, so the spec has none."
+    )
     other = newest_stack(asked.gpus, None, asked.driver)
-    if other and other.torch:
-        remedy = f"--cuda {other.cuda} gives torch {other.torch}."
+    if other and (version := other.version(package.key)):
+        remedy = f"--cuda {other.cuda} gives {package.label} {version}."
     else:
-        remedy = "Write one spec for each card." if asked.gpus[1:] else "Build torch from source."
+        remedy = (
+            "Write one spec for each card."
+            if asked.gpus[1:]
+            else f"Build {package.label} from source."
+        )
     return Finding("no-such-build", "warning", problem, remedy)
 
 

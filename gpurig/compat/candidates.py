@@ -1,6 +1,6 @@
-"""The stacks near a given one: each CUDA and torch build, with the other parts adapted to it."""
+"""The stacks near a given one: each CUDA and framework build, with the rest adapted to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpurig.compat.cuda import (
@@ -9,18 +9,13 @@ from gpurig.compat.cuda import (
     driver_branch,
     driver_branches,
     installable,
-    toolkit_sources,
 )
-from gpurig.compat.releases import (
-    TorchBuild,
-    needs_numpy_1,
-    paired_torchvision,
-    torch_releases,
-    torchvisions_named,
-)
-from gpurig.compat.stack import Stack, driver_range
+from gpurig.compat.stack import Selection, Stack, driver_range
 from gpurig.compat.tables import load_table
-from gpurig.compat.tvm_rules import oldest_python, tvm_wheels
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.frameworks.base import Framework
+from gpurig.frameworks.catalog import Build
+from gpurig.toolkits import DEFAULT_TOOLKIT, TOOLKITS
 from gpurig.versions import (
     NONE,
     BuildVersion,
@@ -29,105 +24,130 @@ from gpurig.versions import (
     numbers,
     series,
     tagged,
-    within,
 )
 
 _LAST_NUMPY_1 = "1.26"
 
 
 def nearby(stack: Stack) -> Iterator[Stack]:
-    """They are not judged here, and some will not fit."""
+    """Candidates to take the stack's place. They are not judged here, and some will not fit."""
     for core in _cores(stack):
-        adapted = _with_python(_with_tvm_wheel(_with_torchvision(_with_toolkit(core))))
-        yield _with_numpy(_with_gcc(_with_driver(adapted)))
+        adapted = _with_toolkit(core)
+        for framework in FRAMEWORKS:
+            if framework in CATALOGS:
+                adapted = _with_companion(adapted.selection(framework))
+            else:
+                adapted = _with_installable(adapted, framework)
+        yield _with_numpy(_with_gcc(_with_driver(_with_python(adapted))))
 
 
 def _cores(stack: Stack) -> Iterator[Stack]:
+    """The stack itself, and the stack with each other CUDA or with each other build."""
     yield stack
     if stack.cuda:
         yield from (replace(stack, cuda=cuda) for cuda in cuda_releases())
-    if stack.torch is None:
-        return
-    for torch in torch_releases().values():
-        for build in torch.builds.values():
-            if build.sass and (build.on_pypi or not stack.is_spec):
-                yield _with_build(stack, build)
+    for chosen in stack.selections:
+        if not chosen.version:
+            continue
+        for release in chosen.catalog.releases().values():
+            for build in release.builds.values():
+                if build.sass and (build.on_pypi or not stack.is_spec):
+                    yield _with_build(chosen, chosen.version, build)
 
 
-def _with_build(stack: Stack, build: TorchBuild) -> Stack:
-    version, current = BuildVersion.of(str(stack.torch)), stack.torch_release
-    release = version.release if current and current.version == build.release else build.release
-    needs_tag = version.cuda or version.cpu_only or not build.on_pypi
-    cuda = stack.cuda and (stack.cuda if series(stack.cuda) == build.cuda else build.cuda)
-    torch = tagged(build.release, build.cuda) if needs_tag else release
-    if current and current.version == build.release and stack.torch_cuda == build.cuda:
-        torch = str(stack.torch)
-    beside_own_toolkit = replace(stack, torch=torch)
-    if stack.is_spec and beside_own_toolkit.torch_cuda == build.cuda:
-        return beside_own_toolkit
-    return replace(stack, torch=torch, cuda=cuda)
+def _with_build(chosen: Selection, version: BuildVersion, build: Build) -> Stack:
+    """The stack with this build, written as closely as possible to the version that it had."""
+    stack, current = chosen.stack, chosen.release
+    is_same_release = current is not None and current.version == build.release
+    if is_same_release and chosen.cuda == build.cuda:
+        text = chosen.text
+    elif version.cuda or version.cpu_only or not build.on_pypi:
+        text = tagged(build.release, build.cuda)
+    else:
+        text = version.release if is_same_release else build.release
+    changed = chosen.with_version(text)
+    if stack.is_spec and changed.selection(chosen.framework).cuda == build.cuda:
+        return changed
+    keeps_cuda = stack.cuda is None or series(stack.cuda) == build.cuda
+    return changed if keeps_cuda else replace(changed, cuda=build.cuda)
 
 
 def _with_toolkit(stack: Stack) -> Stack:
     """A spec that has nvcc keeps it if any source has it for that CUDA."""
     if stack.toolkit is None or stack.cuda is None:
         return stack
-    sources = [it for it in toolkit_sources() if series(stack.cuda) in installable(it)]
+    sources = [it for it in TOOLKITS if series(stack.cuda) in installable(it)]
     if stack.toolkit in sources or not sources:
         return stack
-    return replace(stack, toolkit=next((it for it in sources if it != "conda"), "conda"))
+    with_nvcc = [it for it in sources if TOOLKITS[it].HAS_NVCC]
+    return replace(stack, toolkit=with_nvcc[0] if with_nvcc else DEFAULT_TOOLKIT)
 
 
-def _with_torchvision(stack: Stack) -> Stack:
-    named, torch = stack.named_torchvision, stack.torch_release
+def _with_companion(chosen: Selection) -> Stack:
+    """The stack with a companion that pairs with its framework, or with none."""
+    named, release, catalog = chosen.companion_version, chosen.release, chosen.catalog
     if named is None or named.unofficial:
-        return stack
-    if torch is None:
-        if torchvisions_named(named.release):
-            return stack
-        same_series = torchvisions_named(series(named.release))
-        return replace(stack, torchvision=same_series[-1].version if same_series else NONE)
-    kept = paired_torchvision(torch.version, named.release)
-    if kept and (kept.on_pypi or not stack.is_spec):
-        release = named.release
-    elif pair := paired_torchvision(torch.version):
-        release = pair.version
+        return chosen.stack
+    if release is None:
+        if catalog.companions_named(named.release):
+            return chosen.stack
+        same_series = catalog.companions_named(series(named.release))
+        return chosen.with_companion(same_series[-1].version if same_series else NONE)
+    kept = catalog.paired(release.version, named.release)
+    if kept and (kept.on_pypi or not chosen.stack.is_spec):
+        version = named.release
+    elif pair := catalog.paired(release.version):
+        version = pair.version
     else:
-        return replace(stack, torchvision=NONE)
-    if (named.cuda or named.cpu_only) and stack.torch_cuda:
-        release = tagged(release, stack.torch_cuda)
-    elif release == named.release and not named.cuda:
-        return stack
-    return replace(stack, torchvision=release)
+        return chosen.with_companion(NONE)
+    if (named.cuda or named.cpu_only) and chosen.cuda:
+        version = tagged(version, chosen.cuda)
+    elif version == named.release and not named.cuda:
+        return chosen.stack
+    return chosen.with_companion(version)
 
 
-def _with_tvm_wheel(stack: Stack) -> Stack:
-    wheels = tvm_wheels()
-    if not stack.is_spec or not stack.tvm or any(within(wheel, stack.tvm) for wheel in wheels):
+def _with_installable(stack: Stack, framework: Framework) -> Stack:
+    """A spec can have only a release with a wheel."""
+    if not stack.is_spec or not (release := stack.version(framework.name)):
         return stack
-    later = [wheel for wheel in wheels if numbers(wheel) > numbers(stack.tvm)]
-    return replace(stack, tvm=series(later[0])) if later else stack
+    return stack.with_versions({framework.name: framework.nearest_installable(release)})
+
+
+def _published_pythons(stack: Stack) -> Iterator[Sequence[str]]:
+    """The Pythons of each release that the stack takes from a catalog."""
+    for chosen in stack.selections:
+        yield from (it.pythons for it in (chosen.release, chosen.companion) if it)
+        if (named := chosen.companion_version) and not chosen.release:
+            yield from (it.pythons for it in chosen.catalog.companions_named(named.release)[-1:])
 
 
 def _with_python(stack: Stack) -> Stack:
+    """The stack with the nearest Python that its frameworks run on.
+
+    A framework without a catalog is left out if every Python that suits the others is too old.
+    """
     if stack.python is None:
         return stack
-    named = stack.named_torchvision
-    alone = torchvisions_named(named.release)[-1:] if named and not stack.torch_release else ()
-    packages = [it for it in (stack.torch_release, stack.torchvision_release, *alone) if it]
     oldest = numbers(load_table("toolkits")["spec_pythons"][0])[1] if stack.is_spec else 5
     choices = [stack.python, *(f"3.{minor}" for minor in range(oldest, 20))]
-    fitting = [it for it in choices if all(has_python(p.pythons, it) for p in packages)]
-    known_tvm = stack.tvm and numbers(stack.tvm) >= numbers(load_table("tvm")["oldest"])
-    for_tvm = numbers(oldest_python(str(stack.tvm))) if known_tvm else ()
-    with_tvm = [python for python in fitting if numbers(python) >= for_tvm]
+    published = list(_published_pythons(stack))
+    fitting = [it for it in choices if all(has_python(pythons, it) for pythons in published)]
     if not fitting:
         return stack
+    changes: dict[str, str | None] = {}
+    for framework in FRAMEWORKS:
+        release = stack.version(framework.name)
+        if release and (floor := framework.oldest_python(release)):
+            if new_enough := [it for it in fitting if numbers(it) >= numbers(floor)]:
+                fitting = new_enough
+            else:
+                changes[framework.name] = None
     minor = numbers(stack.python)[1] if stack.python.startswith("3") else 0
-    nearest = min(
-        with_tvm or fitting, key=lambda it: (it != stack.python, abs(numbers(it)[1] - minor))
+    changes["python"] = min(
+        fitting, key=lambda it: (it != stack.python, abs(numbers(it)[1] - minor))
     )
-    return replace(stack, python=nearest, tvm=stack.tvm if with_tvm else None)
+    return stack.with_versions(changes)
 
 
 def _with_driver(stack: Stack) -> Stack:
@@ -153,10 +173,9 @@ def _with_gcc(stack: Stack) -> Stack:
 
 
 def _with_numpy(stack: Stack) -> Stack:
-    old_torch = stack.torch and needs_numpy_1(BuildVersion.of(stack.torch).release)
-    old_tvm = stack.tvm and numbers(stack.tvm) <= newest_of(
-        load_table("tvm")["last_without_numpy_2"]
-    )
-    if stack.numpy and numbers(stack.numpy) >= (2,) and (old_torch or old_tvm):
-        return replace(stack, numpy=_LAST_NUMPY_1)
+    if stack.numpy and numbers(stack.numpy) >= (2,):
+        for framework in FRAMEWORKS:
+            version = stack.version(framework.name)
+            if version and framework.needs_numpy_1(BuildVersion.of(version).release):
+                return replace(stack, numpy=_LAST_NUMPY_1)
     return stack

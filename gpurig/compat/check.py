@@ -21,9 +21,11 @@ def check(stack: Stack) -> list[Finding]:
         return findings
     changed = nearest_stack(stack)
     fix = fix_between(stack, changed)
-    remedy, build = describe_fix(stack, fix), changed.torch_build
-    if build and not build.on_pypi and "+" not in str(changed.torch):
-        remedy += f" PyTorch's own index has that build, as {tagged(build.release, build.cuda)}."
+    remedy = describe_fix(stack, fix)
+    for chosen in changed.selections:
+        if (build := chosen.build) and not build.on_pypi and "+" not in str(chosen.text):
+            version = tagged(build.release, build.cuda)
+            remedy += f" {chosen.framework.title}'s own index has that build, as {version}."
     return [
         replace(it, remedy=remedy, fix=fix) if it.severity == "error" else it for it in findings
     ]

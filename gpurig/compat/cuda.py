@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from gpurig.compat.tables import load_table
+from gpurig.toolkits import TOOLKITS
 from gpurig.versions import numbers, series
 
 
@@ -34,14 +35,10 @@ def cuda_releases() -> list[str]:
     return list(load_table("toolkits")["release"])
 
 
-def toolkit_sources() -> list[str]:
-    return list(load_table("toolkits")["source"])
-
-
 @cache
 def installable(source: str) -> list[str]:
     """The releases that this value of a spec's `toolkit` can install."""
-    first, last = map(numbers, load_table("toolkits")["source"][source])
+    first, last = map(numbers, TOOLKITS[source].CUDA)
     return [release for release in cuda_releases() if first <= numbers(release) <= last]
 
 

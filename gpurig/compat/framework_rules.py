@@ -1,156 +1,161 @@
-"""Whether that torch and torchvision exist, belong together, and have code for the cards."""
+"""The rules for every framework with a catalog: its build must exist, and suit the stack."""
 
 from collections.abc import Iterator, Sequence
 
 from gpurig.compat.cards import Card, has_code_for
-from gpurig.compat.releases import (
-    Torch,
-    TorchBuild,
-    Torchvision,
-    needs_numpy_1,
-    paired_torchvision,
-    torch_releases,
-    torchvision_releases,
-    torchvisions_named,
-)
-from gpurig.compat.stack import Stack
-from gpurig.compat.tables import load_table
+from gpurig.compat.stack import Selection, Stack
 from gpurig.findings import Finding
 from gpurig.findings.messages import listed, mismatch, python_range, unknown
-from gpurig.versions import BuildVersion, has_python, newest_of, numbers, series, tagged
+from gpurig.frameworks.base import Package
+from gpurig.frameworks.catalog import Build, CompanionRelease, Release
+from gpurig.versions import BuildVersion, has_python, numbers, series, tagged
 
 _NOT_FOUND = "No matching distribution found for "
 _NO_KERNEL = "no kernel image is available for execution on the device"
 
 
 def package_findings(stack: Stack) -> Iterator[Finding]:
-    if stack.torch:
-        yield from _torch_findings(stack, stack.torch)
-        yield from _numpy_findings(stack, BuildVersion.of(stack.torch).release)
-    if named := stack.named_torchvision:
-        yield from _torchvision_findings(stack, named)
-    installed = stack.torchvision_release or _torchvision_alone(stack)
-    torch = stack.torch_release
-    # One missing wheel is enough to say.
-    if installed and (not torch or has_python(torch.pythons, stack.python or "3")):
-        yield from _python_findings(stack, "torchvision", installed.version, installed.pythons)
+    """Whether each framework and its companion can be installed, and imported together."""
+    for chosen in stack.selections:
+        if chosen.version:
+            yield from _release_findings(chosen, chosen.version)
+            yield from _numpy_findings(chosen, chosen.version.release)
+        if not (package := chosen.framework.companion):
+            continue
+        if chosen.companion_version:
+            yield from _companion_findings(chosen, package, chosen.companion_version)
+        companion, release = chosen.companion or _companion_alone(chosen), chosen.release
+        # If the framework has no wheel for this Python either, that has been reported already.
+        if companion and (not release or has_python(release.pythons, stack.python or "3")):
+            yield from _python_findings(stack, package, companion)
 
 
-def _torchvision_alone(stack: Stack) -> Torchvision | None:
-    named = stack.named_torchvision
-    matches = torchvisions_named(named.release) if named and not named.unofficial else ()
-    return matches[-1] if matches else None
+def card_findings(stack: Stack) -> Iterator[Finding]:
+    """Whether each framework's build has code for the cards."""
+    for chosen in stack.selections:
+        build, label = chosen.build, chosen.framework.package.label
+        if build is None or chosen.version is None or not stack.cards:
+            continue
+        name = f"{label} {build.release} for CUDA {build.cuda}"
+        if not stack.cuda and not chosen.version.cuda:
+            name = f"PyPI's {label} {build.release}, which is for CUDA {build.cuda},"
+        if not build.sass:
+            yield unknown(f"which cards {name} has code for")
+            continue
+        for card in stack.cards:
+            yield from _code_for_card(card, build, name)
 
 
-def _torch_findings(stack: Stack, typed: str) -> Iterator[Finding]:
-    version, torch = BuildVersion.of(typed), stack.torch_release
+def _companion_alone(chosen: Selection) -> CompanionRelease | None:
+    """The companion's release that its version means, whatever the framework's version is."""
+    named = chosen.companion_version
+    if named is None or named.unofficial:
+        return None
+    return next(reversed(chosen.catalog.companions_named(named.release)), None)
+
+
+def _release_findings(chosen: Selection, version: BuildVersion) -> Iterator[Finding]:
+    stack, package, release = chosen.stack, chosen.framework.package, chosen.release
     if version.cpu_only and (stack.gpus or stack.cuda or stack.driver):
-        problem = f"torch {typed} is the build without CUDA."
-        yield mismatch("torch-cpu-only", problem, "Torch not compiled with CUDA enabled")
-    if torch is None:
-        yield _unlisted("torch", typed, list(torch_releases()))
+        fault = chosen.catalog.faults.cpu_only
+        problem = f"{package.label} {chosen.text} is the build without CUDA."
+        yield mismatch(fault.code, problem, fault.symptom)
+    if release is None:
+        yield _unlisted(package, str(chosen.text), list(chosen.catalog.releases()))
         return
-    if not version.cpu_only and stack.torch_build is None:
-        yield _missing_build(stack, torch)
-    yield from _python_findings(stack, "torch", torch.version, torch.pythons)
+    if not version.cpu_only and chosen.build is None:
+        yield _missing_build(chosen, release)
+    yield from _python_findings(stack, package, release)
 
 
-def _unlisted(package: str, typed: str, known: Sequence[str]) -> Finding:
-    """A gap in the list is a release that never was. Beyond its last series, one may appear."""
-    version = BuildVersion.of(typed)
+def _unlisted(package: Package, text: str, known: Sequence[str]) -> Finding:
+    """A version in a gap of the table was never released. One beyond it may be, some day."""
+    version = BuildVersion.of(text)
     inside = numbers(known[0]) < numbers(version.release) < numbers(series(known[-1]))
     if version.unofficial or not inside:
-        return unknown(f"{package} {typed}")
-    problem = f"There is no {package} {version.release}."
-    return mismatch("no-such-build", problem, f"{_NOT_FOUND}{package}=={typed}")
+        return unknown(f"{package.label} {text}")
+    problem = f"There is no {package.label} {version.release}."
+    return mismatch("no-such-build", problem, f"{_NOT_FOUND}{package.distribution}=={text}")
 
 
-def _missing_build(stack: Stack, torch: Torch) -> Finding:
-    cuda, name = stack.torch_cuda, f"torch {torch.version}"
-    if stack.needs_pypi:
-        theirs = f"is built for CUDA {torch.on_pypi.cuda}, not {cuda}" if torch.on_pypi else None
-        problem = f"gpurig installs {name} from PyPI, where it {theirs or 'does not exist'}."
-        if cuda in torch.builds:
-            problem += f" For PyTorch's own index, write {tagged(torch.version, cuda)}."
+def _missing_build(chosen: Selection, release: Release) -> Finding:
+    cuda, title, package = chosen.cuda, chosen.framework.title, chosen.framework.package
+    name = f"{package.label} {release.version}"
+    if chosen.needs_pypi:
+        on_pypi = release.on_pypi
+        there = f"is built for CUDA {on_pypi.cuda}, not {cuda}" if on_pypi else "does not exist"
+        problem = f"gpurig installs {name} from PyPI, where it {there}."
+        if cuda in release.builds:
+            problem += f" For {title}'s own index, write {tagged(release.version, cuda)}."
         return Finding("no-such-build", "error", problem, "")
     if cuda is None:
         return unknown(f"which CUDA this {name} is built for", "Give --cuda too.")
-    if not torch.complete:
+    if not release.complete:
         return unknown(f"whether {name} was built for CUDA {cuda}")
-    problem = f"PyTorch built {name} for CUDA {listed(list(torch.builds))}, not {cuda}."
-    return mismatch("no-such-build", problem, f"{_NOT_FOUND}torch=={tagged(torch.version, cuda)}")
+    problem = f"{title} built {name} for CUDA {listed(list(release.builds))}, not {cuda}."
+    symptom = f"{_NOT_FOUND}{package.distribution}=={tagged(release.version, cuda)}"
+    return mismatch("no-such-build", problem, symptom)
 
 
 def _python_findings(
-    stack: Stack, package: str, version: str, pythons: Sequence[str]
+    stack: Stack, package: Package, release: Release | CompanionRelease
 ) -> Iterator[Finding]:
-    if stack.python and not has_python(pythons, stack.python):
-        problem = (
-            f"{package} {version} exists for Python {python_range(pythons)}, not {stack.python}."
-        )
-        yield mismatch("python-mismatch", problem, f"{_NOT_FOUND}{package}=={version}")
-
-
-def _torchvision_findings(stack: Stack, named: BuildVersion) -> Iterator[Finding]:
-    typed, torch = str(stack.torchvision), stack.torch_release
-    if named.unofficial or not torchvisions_named(named.release):
-        yield _unlisted("torchvision", typed, list(torchvision_releases()))
-        return
-    if torch is None:
-        return
-    release = paired_torchvision(torch.version, named.release)
-    torch_is_cpu_only = BuildVersion.of(str(stack.torch)).cpu_only
-    if release is None:
-        needed = torchvisions_named(named.release)[-1].torch
+    if stack.python and not has_python(release.pythons, stack.python):
         yield mismatch(
-            "torchvision-mismatch",
-            f"torchvision {typed} needs torch{needed}, not {torch.version}.",
-            "operator torchvision::nms does not exist",
+            "python-mismatch",
+            f"{package.label} {release.version} exists for Python "
+            f"{python_range(release.pythons)}, not {stack.python}.",
+            f"{_NOT_FOUND}{package.distribution}=={release.version}",
         )
-    elif (named.cuda and named.cuda != stack.torch_cuda) or (
-        named.cpu_only and not torch_is_cpu_only
+
+
+def _companion_findings(
+    chosen: Selection, package: Package, named: BuildVersion
+) -> Iterator[Finding]:
+    catalog, label = chosen.catalog, chosen.framework.package.label
+    name, matches = f"{package.label} {chosen.companion_text}", catalog.companions_named
+    if named.unofficial or not matches(named.release):
+        yield _unlisted(package, str(chosen.companion_text), list(catalog.companions()))
+        return
+    if chosen.release is None or chosen.version is None:
+        return
+    paired = catalog.paired(chosen.release.version, named.release)
+    if paired is None:
+        needed, fault = matches(named.release)[-1].requires, catalog.faults.companion_release
+        problem = f"{name} needs {label}{needed}, not {chosen.release.version}."
+        yield mismatch(fault.code, problem, fault.symptom)
+    elif (named.cuda and named.cuda != chosen.cuda) or (
+        named.cpu_only and not chosen.version.cpu_only
     ):
-        yield mismatch(
-            "torchvision-mismatch",
-            f"torchvision {typed} is not built for the same CUDA as torch {stack.torch}.",
-            "PyTorch and torchvision were compiled with different CUDA versions",
+        fault = catalog.faults.companion_cuda
+        problem = f"{name} is not built for the same CUDA as {label} {chosen.text}."
+        yield mismatch(fault.code, problem, fault.symptom)
+    elif chosen.needs_pypi and not paired.on_pypi:
+        problem = (
+            f"gpurig installs {package.label} from PyPI, which withdrew or lacks "
+            f"{chosen.companion_text}."
         )
-    elif stack.needs_pypi and not release.on_pypi:
-        problem = f"gpurig installs torchvision from PyPI, which withdrew or lacks {typed}."
         yield Finding("no-such-build", "error", problem, "")
 
 
-def _numpy_findings(stack: Stack, release: str) -> Iterator[Finding]:
-    if not needs_numpy_1(release):
+def _numpy_findings(chosen: Selection, release: str) -> Iterator[Finding]:
+    stack = chosen.stack
+    if not chosen.framework.needs_numpy_1(release):
         return
-    problem = f"torch {release} was built for NumPy 1"
+    problem = f"{chosen.framework.package.label} {release} was built for NumPy 1"
     symptom = "A module that was compiled using NumPy 1.x cannot be run in NumPy 2"
     if stack.numpy and numbers(stack.numpy) >= (2,):
         yield mismatch("numpy-abi", f"{problem}, not {stack.numpy}.", symptom)
-    # NumPy 2 needs Python 3.9, and a lock holds it back by itself.
+    # There is no risk before Python 3.9, which NumPy 2 needs, or in a spec, whose lock limits it.
     elif not stack.numpy and not stack.is_spec and numbers(stack.python or "3.9") >= (3, 9):
         problem += f', and pip would install NumPy 2: "{symptom}".'
         yield Finding("numpy-abi", "note", problem, 'Install it with "numpy<2".')
 
 
-def card_findings(stack: Stack) -> Iterator[Finding]:
-    build = stack.torch_build
-    if build is None or not stack.cards:
-        return
-    name = f"torch {build.release} for CUDA {build.cuda}"
-    if not stack.cuda and not BuildVersion.of(str(stack.torch)).cuda:
-        name = f"PyPI's torch {build.release}, which is for CUDA {build.cuda},"
-    if not build.sass:
-        yield unknown(f"which cards {name} has code for")
-        return
-    for card in stack.cards:
-        yield from _code_for_card(card, build, name)
-
-
-def _code_for_card(card: Card, build: TorchBuild, name: str) -> Iterator[Finding]:
+def _code_for_card(card: Card, build: Build, name: str) -> Iterator[Finding]:
     sm = card.capability
     if has_code_for(sm, build.sass, ()):
-        if sm < 50 and numbers(build.release) > newest_of(load_table("torch")["kepler_until"]):
+        if sm < build.lowest_proven_sm:
             yield unknown(f"whether {name} runs on {card}, though it holds code for it")
         return
     problem = f"{name} has code for sm_{build.sass[0]} to sm_{build.sass[-1]}, and none for {card}."

@@ -5,38 +5,37 @@ from dataclasses import replace
 
 from gpurig.compat.candidates import nearby
 from gpurig.compat.cuda import installable
-from gpurig.compat.releases import torch_releases
 from gpurig.compat.rules import faults
-from gpurig.compat.stack import Stack
+from gpurig.compat.stack import PARTS, Stack
 from gpurig.compat.tables import load_table
-from gpurig.compat.tvm_rules import oldest_python, tvm_wheels
 from gpurig.findings import Finding, has_errors
 from gpurig.findings.messages import listed
+from gpurig.frameworks import CATALOGS, FRAMEWORKS, PACKAGES
+from gpurig.frameworks.base import Framework
+from gpurig.toolkits import DEFAULT_TOOLKIT, TOOLKITS
 from gpurig.versions import NONE, BuildVersion, numbers, series, within
 
 Fix = dict[str, str | list[str]]
 
-# How much a change of each part disturbs. A new driver needs root and a reboot, and another torch
-# can break the user's code.
-_COSTS = {
-    "driver": 1.6,
-    "cuda": 1.0,
-    "gcc": 0.5,
-    "python": 0.7,
-    "torch": 1.2,
-    "torchvision": 0.3,
-    "numpy": 0.2,
-    "tvm": 1.0,
-}
+# How much a change of each part disturbs the user. A new driver needs root and a reboot, and
+# another release of the framework that their code is written for can break that code.
+_COSTS = dict.fromkeys(PARTS, 1.0) | {"driver": 1.6, "gcc": 0.5, "python": 0.7, "numpy": 0.2}
+_COSTS |= {it.name: 1.2 for it in CATALOGS}
+_COSTS |= {it.companion.key: 0.3 for it in FRAMEWORKS if it.companion}
 _COST_OF_LEAVING_OUT = 3.0
 _COST_OF_ANOTHER_SOURCE = 0.4
 _MINORS_IN_A_MAJOR = 14
 _HIGHEST_PACKAGE_MAJOR = 100  # Above it are drivers.
-_NAMES = {"cuda": "CUDA", "python": "Python", "numpy": "NumPy", "tvm": "TVM"}
+LABELS = {"cuda": "CUDA", "python": "Python", "numpy": "NumPy"}
+LABELS |= {key: package.label for key, package in PACKAGES.items()}
 
 
 def nearest_stack(stack: Stack) -> Stack:
-    """Parts are left out only if no change of versions will do: the oldest cards, then torch."""
+    """The stack that fits and differs least from this one.
+
+    Parts are left out only if no change of versions will do: first the oldest cards, and then the
+    frameworks that have CUDA builds.
+    """
     return next(fitting for start in _retreats(stack) if (fitting := _nearest(start)))
 
 
@@ -47,8 +46,20 @@ def _retreats(stack: Stack) -> Iterator[Stack]:
         for count in range(len(newest_first), 0, -1)
     ] or [stack]
     yield from fewer_cards
-    yield from (replace(it, torch=None, torchvision=it.torchvision and NONE) for it in fewer_cards)
+    yield from map(_without_builds, fewer_cards)
     yield replace(stack, gpus=())
+
+
+def _without_builds(stack: Stack) -> Stack:
+    for framework in CATALOGS:
+        chosen = stack.selection(framework)
+        stack = chosen.with_companion(chosen.companion_text and NONE)
+        stack = stack.with_versions({chosen.key: None})
+    return stack
+
+
+def _has_nvcc(stack: Stack) -> bool:
+    return stack.toolkit is not None and TOOLKITS[stack.toolkit].HAS_NVCC
 
 
 def _age(stack: Stack, name: str) -> int:
@@ -74,11 +85,11 @@ def _warnings(findings: list[Finding]) -> int:
 
 def _cost(stack: Stack, changed: Stack) -> float:
     total = 0.0 if changed.toolkit == stack.toolkit else _COST_OF_ANOTHER_SOURCE
-    if changed.toolkit == "conda" != stack.toolkit:  # It has no nvcc.
+    if _has_nvcc(stack) and not _has_nvcc(changed):
         total += _COST_OF_LEAVING_OUT
-    # The toolkit can move while torch's own CUDA stays.
-    if changed.cuda != stack.cuda and changed.torch_cuda == stack.torch_cuda:
-        total += _COSTS["cuda"] if stack.torch else 0
+    # The loop below compares the frameworks' CUDA, and so misses a move of the toolkit alone.
+    if changed.cuda != stack.cuda and changed.runtime_cuda == stack.runtime_cuda:
+        total += _COSTS["cuda"] if any(it.version for it in stack.selections) else 0
     for part, cost in _COSTS.items():
         old, new = _version(stack, part), _version(changed, part)
         if old and not new:
@@ -89,13 +100,14 @@ def _cost(stack: Stack, changed: Stack) -> float:
 
 
 def _version(stack: Stack, part: str) -> str | None:
-    """Another build of the same torch counts as a change of CUDA."""
-    typed: str | None = getattr(stack, part)
+    """The version to compare. Another build of the same release counts as a change of CUDA."""
+    text = stack.version(part)
     if part == "cuda":
-        return stack.torch_cuda or typed
-    if part == "torch" and stack.torch_release:
-        return stack.torch_release.version
-    return None if typed in (None, NONE) else BuildVersion.of(typed).release
+        return stack.runtime_cuda or text
+    for framework in CATALOGS:
+        if part == framework.name and (release := stack.selection(framework).release):
+            return release.version
+    return None if text in (None, NONE) else BuildVersion.of(text).release
 
 
 def _distance(old: tuple[int, ...], new: tuple[int, ...]) -> float:
@@ -125,39 +137,45 @@ def describe_fix(stack: Stack, fix: Fix) -> str:
         keys = [part for part in settings if part not in ("driver", "gcc", "numpy")]
         if keys:
             steps.append("set " + listed([f"`{key}: {settings.pop(key)}`" for key in keys]))
-    used = [f"{_NAMES.get(part, part)} {new}" for part, new in settings.items() if new != NONE]
-    gone = [_NAMES.get(part, part) for part, new in settings.items() if new == NONE]
+    used = [f"{LABELS.get(part, part)} {new}" for part, new in settings.items() if new != NONE]
+    gone = [LABELS.get(part, part) for part, new in settings.items() if new == NONE]
     steps += [f"use {listed(used)}"] if used else []
     steps += [f"do without {listed(gone)}"] if gone else []
     sentence = ", and ".join(steps)
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def newest_stack(gpus: tuple[str, ...], cuda: str | None, driver: str | None) -> Stack | None:
-    """Within `cuda`, which can be 10 or 10.2. It has torch if any wheel of it fits."""
-    start = Stack(gpus=gpus, driver=driver, toolkit="conda")
-    for stack in _newest_first(start):
+def newest_stack(
+    gpus: tuple[str, ...],
+    cuda: str | None,
+    driver: str | None,
+    framework: Framework = FRAMEWORKS[0],
+) -> Stack | None:
+    """Within `cuda`, which can be 10 or 10.2. It has the framework if any of its wheels fits."""
+    start = Stack(gpus=gpus, driver=driver, toolkit=DEFAULT_TOOLKIT)
+    for stack in _newest_first(start, framework):
         if cuda and not within(str(stack.cuda), series(cuda)):
             continue
         if cuda and cuda.count(".") == 2:
             stack = replace(stack, cuda=cuda)
         if not has_errors(faults(stack)):
-            return _with_tvm(stack)
+            return _with_suggestions(stack)
     return None
 
 
-def _newest_first(start: Stack) -> Iterator[Stack]:
+def _newest_first(start: Stack, framework: Framework) -> Iterator[Stack]:
     oldest, newest = (numbers(python)[1] for python in load_table("toolkits")["spec_pythons"])
     pythons = [f"3.{minor}" for minor in range(newest, oldest - 1, -1)]
-    for torch in reversed(torch_releases().values()):
+    chosen = start.selection(framework)
+    for release in reversed(chosen.catalog.releases().values()):
         for python in pythons:
-            if torch.on_pypi and python in torch.pythons:
-                yield replace(start, cuda=torch.on_pypi.cuda, torch=torch.version, python=python)
-    for cuda in reversed(installable("conda")):
+            if release.on_pypi and python in release.pythons:
+                stack = chosen.with_version(release.version)
+                yield replace(stack, cuda=release.on_pypi.cuda, python=python)
+    for cuda in reversed(installable(DEFAULT_TOOLKIT)):
         yield replace(start, cuda=cuda, python=pythons[0])
 
 
-def _with_tvm(stack: Stack) -> Stack:
-    tvm = series(tvm_wheels()[-1])
-    fits = numbers(str(stack.python)) >= numbers(oldest_python(tvm))
-    return replace(stack, tvm=tvm) if fits else stack
+def _with_suggestions(stack: Stack) -> Stack:
+    suggested = ((it.name, it.suggestion(stack)) for it in FRAMEWORKS)
+    return stack.with_versions({key: found[0] for key, found in suggested if found})

@@ -7,6 +7,8 @@ from dataclasses import replace
 from gpurig.compat.cards import LONGEST_NAME, canonical_card
 from gpurig.compat.stack import Stack
 from gpurig.findings import BadInput, Finding
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.frameworks.base import Package
 from gpurig.versions import NONE
 
 MOST_CARDS = 100
@@ -30,14 +32,30 @@ _FORMS = {
         r"(?:t|\+|(?:a|b|rc)[0-9]+)?",
         "3.10",
     ),
-    "torch": ("(?:(?:py)?torch)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}{_LOCAL}", "", "1.12.1+cu102"),
-    "torchvision": ("(?:torchvision)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}{_LOCAL}", "", "0.13.1"),
     "numpy": ("(?:numpy)?", rf"[0-9](?:\.{_NUMBER}){{0,2}}", _LOCAL, "1.26"),
-    "tvm": ("(?:tvm)?", rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}", _LOCAL, "0.27"),
 }
-PARTS = tuple(_FORMS)
+_COMPANIONS = {it.companion.key for it in FRAMEWORKS if it.companion}
 # As in wheels' names: cu113 and cp38.
 _TAGS = {"cuda": r"cu([0-9]{1,2})([0-9])", "python": r"(?:cp|py)([23])([0-9]{1,2})"}
+
+
+def _package_form(package: Package, has_builds: bool) -> tuple[str, str, str, str]:
+    """A tag such as +cu102 is part of the version only if it tells a package's builds apart."""
+    before = f"(?:{'|'.join(map(re.escape, (package.key, *package.aliases)))})?"
+    release = rf"{_NUMBER}(?:\.{_NUMBER}){{1,2}}"
+    example = package.tagged_example or package.example
+    return (
+        (before, release + _LOCAL, "", example)
+        if has_builds
+        else (before, release, _LOCAL, example)
+    )
+
+
+_FORMS |= {
+    package.key: _package_form(package, it in CATALOGS)
+    for it in FRAMEWORKS
+    for package in it.packages
+}
 
 
 def read_version(part: str, typed: str) -> str | None:
@@ -72,13 +90,13 @@ def with_flags(stack: Stack, gpus: Iterable[str], versions: Mapping[str, str | N
             continue
         version = read_version(part, typed)
         if typed.strip().lower() == NONE:
-            version = NONE if part == "torchvision" else None
+            version = NONE if part in _COMPANIONS else None
         elif version is None or (part, version) == ("python", "3.1"):
             problem = f"--{part} {typed[:60]!r} is not a version of {part}."
             problems.append(
                 Finding("bad-flag", "error", problem, f"Write it like {_FORMS[part][3]}.")
             )
-        stack = replace(stack, **{part: version})  # type: ignore[arg-type]
+        stack = stack.with_versions({part: version})
     if problems:
         raise BadInput(*problems)
     return stack

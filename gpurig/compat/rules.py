@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 
-from gpurig.compat import framework_rules, tvm_rules
+from gpurig.compat import framework_rules
 from gpurig.compat.cards import Card, card, card_key, card_names
 from gpurig.compat.cuda import (
     CudaRelease,
@@ -14,11 +14,12 @@ from gpurig.compat.cuda import (
     driver_branches,
     installable,
 )
-from gpurig.compat.installers import INSTALLER_KINDS, installer_versions, published_installer
-from gpurig.compat.stack import Stack
+from gpurig.compat.stack import Selection, Stack
 from gpurig.compat.tables import python_released
 from gpurig.findings import Finding
 from gpurig.findings.messages import listed, mismatch, unknown
+from gpurig.frameworks import FRAMEWORKS
+from gpurig.toolkits import INSTALLERS
 from gpurig.versions import newest_of, numbers, series
 
 # Windows numbers a branch's drivers up to this far above it.
@@ -28,12 +29,13 @@ _BY_CAPABILITY = "Name it by its compute capability, as in sm_37."
 
 def faults(stack: Stack) -> list[Finding]:
     """What stops an installation comes before what stops a run."""
+    judged = (it for it in FRAMEWORKS if it.name not in stack.custom_builds)
     return [
         *framework_rules.package_findings(stack),
         *card_findings(stack),
         *framework_rules.card_findings(stack),
         *cuda_findings(stack),
-        *tvm_rules.findings(stack),
+        *(found for it in judged for found in it.findings(stack)),
         *date_findings(stack),
     ]
 
@@ -76,40 +78,51 @@ def _driver_for_card(driver: str, card: Card) -> Iterator[Finding]:
 
 
 def cuda_findings(stack: Stack) -> Iterator[Finding]:
-    own = stack.torch_cuda
-    if own is None or (stack.cuda and series(stack.cuda) == own):
-        yield from _toolkit_findings(stack)
-        return
-    # torch brings its own CUDA libraries, and they are what must suit the machine.
-    if bundled := cuda_release(own):
-        source = "" if "+" in str(stack.torch) else "PyPI's "
-        name = f"CUDA {own}, which {source}torch {stack.torch} is built for,"
+    """Whether CUDA suits the driver, the cards and gcc.
+
+    A framework that is built for another CUDA than the stack's brings its own libraries. Those
+    must then suit the machine, and the stack's toolkit matters only for compiling.
+    """
+    toolkit = stack.cuda and series(stack.cuda)
+    bundling = [(it, cuda) for it in stack.selections if (cuda := it.cuda) and cuda != toolkit]
+    for chosen, cuda in bundling:
+        yield from _bundled_cuda_findings(chosen, cuda)
+    for finding in _toolkit_findings(stack):
+        matters = not bundling or stack.gcc or stack.is_spec
+        yield finding if matters else _only_when_compiling(finding, *bundling[0])
+
+
+def _bundled_cuda_findings(chosen: Selection, cuda: str) -> Iterator[Finding]:
+    stack, label = chosen.stack, chosen.framework.package.label
+    if bundled := cuda_release(cuda):
+        source = "" if "+" in str(chosen.text) else "PyPI's "
+        name = f"CUDA {cuda}, which {source}{label} {chosen.text} is built for,"
         yield from _driver_findings(stack.driver, bundled, name)
-        if not stack.torch_build or not stack.torch_build.sass:
+        if not chosen.build or not chosen.build.sass:
             yield from (it for card in stack.cards for it in _card_findings(stack, card, bundled))
     if stack.cuda:
-        yield _two_cudas(stack.cuda, own)
-        for finding in _toolkit_findings(stack):
-            yield finding if stack.gcc or stack.is_spec else _only_when_compiling(finding, own)
+        same_major, fault = (
+            numbers(stack.cuda)[0] == numbers(cuda)[0],
+            chosen.catalog.faults.toolkit,
+        )
+        symptom = fault.symptom.format(toolkit=stack.cuda, build=cuda)
+        yield Finding(
+            fault.code,
+            "note" if same_major else "warning",
+            f"{label} runs on its own CUDA {cuda}, not on {stack.cuda}. Building an extension "
+            f'would {"warn" if same_major else "fail"}: "{symptom}".',
+            "That warning is harmless."
+            if same_major
+            else f"For that, set CUDA_HOME to a CUDA {cuda}.",
+        )
 
 
-def _two_cudas(cuda: str, own: str) -> Finding:
-    same_major = numbers(cuda)[0] == numbers(own)[0]
-    return Finding(
-        "toolkit-torch-mismatch",
-        "note" if same_major else "warning",
-        f"torch runs on its own CUDA {own}, not on {cuda}. Building an extension would "
-        + ("warn" if same_major else "fail")
-        + f': "The detected CUDA version ({cuda}) mismatches the version that was used to compile '
-        f'PyTorch ({own})".',
-        "That warning is harmless." if same_major else f"For that, set CUDA_HOME to a CUDA {own}.",
-    )
-
-
-def _only_when_compiling(finding: Finding, own: str) -> Finding:
+def _only_when_compiling(finding: Finding, chosen: Selection, cuda: str) -> Finding:
+    """Lower an error of the toolkit to a warning, since the framework does not use it."""
     if finding.severity != "error":
         return finding
-    remedy = f"This does not affect torch. To compile code of your own, use CUDA {own}."
+    label = chosen.framework.package.label
+    remedy = f"This does not affect {label}. To compile code of your own, use CUDA {cuda}."
     return replace(finding, severity="warning", remedy=remedy)
 
 
@@ -121,8 +134,8 @@ def _toolkit_findings(stack: Stack) -> Iterator[Finding]:
         span = offered[0] if len(offered) == 1 else f"{offered[0]} to {offered[-1]}"
         problem = f"`toolkit: {stack.toolkit}` has no CUDA {stack.cuda}: it has {span}."
         yield Finding("no-such-toolkit", "error", problem, "")
-    elif stack.toolkit in INSTALLER_KINDS and not published_installer(stack.toolkit, stack.cuda):
-        problem = f"NVIDIA's installers are {listed(installer_versions(stack.toolkit))}."
+    elif (installer := INSTALLERS.get(stack.toolkit or "")) and not installer.find(stack.cuda):
+        problem = f"NVIDIA's installers are {listed([it.version for it in installer.published()])}."
         yield Finding("no-such-toolkit", "error", f"{problem} There is no {stack.cuda}.", "")
     elif known is None and numbers(releases[0]) < numbers(stack.cuda) < numbers(releases[-1]):
         problem = f"NVIDIA released no CUDA {stack.cuda} toolkit, though a driver may show it."
@@ -169,7 +182,7 @@ def _card_findings(stack: Stack, card: Card, cuda: CudaRelease) -> Iterator[Find
     elif sm // 10 != cuda.highest_sm // 10:
         yield mismatch("gpu-too-new", problem, symptom)
     else:
-        compiles = stack.gcc or not stack.torch
+        compiles = stack.gcc or not any(it.version for it in stack.selections)
         yield Finding(
             "gpu-too-new" if compiles else "same-major-code",
             "warning" if compiles else "note",

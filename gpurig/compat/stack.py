@@ -1,41 +1,42 @@
-"""The parts that must fit together. Any of them can be left out."""
+"""A stack: the cards, driver and software that must fit together. Any part can be left out."""
 
 from dataclasses import dataclass
 
 from gpurig.compat.cards import Card, card
 from gpurig.compat.cuda import cuda_release
-from gpurig.compat.releases import (
-    Torch,
-    TorchBuild,
-    Torchvision,
-    paired_torchvision,
-    torch_release,
-)
-from gpurig.versions import (
-    NONE,
-    BuildVersion,
-    is_minor_compatible,
-    numbers,
-    series,
+from gpurig.frameworks import CATALOGS, FRAMEWORKS, FrameworkVersions
+from gpurig.frameworks.base import Framework
+from gpurig.frameworks.catalog import Build, CompanionRelease, Release
+from gpurig.versions import NONE, BuildVersion, is_minor_compatible, numbers, series
+
+# The versioned parts of a stack, in the order of `check`'s flags and of a remedy's changes.
+PARTS = (
+    *("driver", "cuda", "gcc", "python"),
+    *(package.key for it in CATALOGS for package in it.packages),
+    "numpy",
+    *(package.key for it in FRAMEWORKS if it not in CATALOGS for package in it.packages),
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stack:
-    gpus: tuple[str, ...] = ()  # Canonical names, or as typed if they are not known.
+class Stack(FrameworkVersions):
+    """It also has a field for each framework's key, and for each companion's.
+
+    In a spec, a companion that is None means the release that pairs with its framework, and NONE
+    means that it is left out.
+    """
+
+    gpus: tuple[str, ...] = ()  # Canonical names, or as given if they are not known.
     driver: str | None = None
     cuda: str | None = None
     gcc: str | None = None
     python: str | None = None
-    torch: str | None = None
-    # In a spec, None means the release that pairs with torch, and NONE means no torchvision.
-    torchvision: str | None = None
     numpy: str | None = None
-    tvm: str | None = None
-    # Set for a spec, which is limited to what gpurig installs: this toolkit, and PyPI's wheels
-    # unless torch's tag names another build.
+    # Only a spec's stack has a toolkit. Such a stack is limited to what gpurig can install: that
+    # toolkit, and PyPI's wheels unless a version's tag names another build.
     toolkit: str | None = None
-    own_tvm: bool = False  # A spec's TVM is the user's own build.
+    # The frameworks that the spec takes from the user's wheel or step. No rule judges those.
+    custom_builds: tuple[str, ...] = ()
     as_of: str | None = None
 
     @property
@@ -44,60 +45,96 @@ class Stack:
 
     @property
     def cards(self) -> list[Card]:
+        """The GPUs that the tables know."""
         return [known for name in self.gpus if (known := card(name))]
 
-    @property
-    def named_torchvision(self) -> BuildVersion | None:
-        return None if self.torchvision in (None, NONE) else BuildVersion.of(self.torchvision)
+    def selection(self, framework: Framework) -> "Selection":
+        """What this stack means for a framework that has a catalog."""
+        return Selection(framework, self)
 
     @property
-    def torch_release(self) -> Torch | None:
-        if self.torch is None or (version := BuildVersion.of(self.torch)).unofficial:
-            return None
-        named = self.named_torchvision
-        return torch_release(version.release, named.release if named else None)
+    def selections(self) -> list["Selection"]:
+        """One for each framework with a catalog, whether or not the stack names it."""
+        return [Selection(framework, self) for framework in CATALOGS]
 
     @property
-    def torchvision_release(self) -> Torchvision | None:
-        """The one that would be installed beside torch."""
-        torch, named = self.torch_release, self.named_torchvision
-        if torch is None or not (named or (self.is_spec and self.torchvision is None)):
-            return None
-        return paired_torchvision(torch.version, named.release if named else None)
+    def runtime_cuda(self) -> str | None:
+        """The CUDA that the first framework with CUDA builds runs on, if the stack has one."""
+        return next(filter(None, (it.cuda for it in self.selections)), None)
 
-    @property
-    def torch_cuda(self) -> str | None:
-        """The CUDA that torch is built for: its tag's, else the stack's, else PyPI's.
 
-        A spec gets PyPI's wheel beside a later toolkit of the same major version.
-        """
-        if self.torch is None or (version := BuildVersion.of(self.torch)).cpu_only:
-            return None
-        release = self.torch_release
-        pypis = release.on_pypi.cuda if release and release.on_pypi else None
-        if version.cuda or not self.cuda:
-            return version.cuda or pypis
-        return (
-            pypis
-            if self.is_spec and pypis and is_minor_compatible(self.cuda, pypis)
-            else series(self.cuda)
+class Selection:
+    """The release, build and companion that a stack's versions pick from a framework's catalog."""
+
+    def __init__(self, framework: Framework, stack: Stack) -> None:
+        self.framework, self.catalog, self.stack = framework, CATALOGS[framework], stack
+        self.key = framework.name
+        self.companion_key = framework.companion.key if framework.companion else None
+        # The two versions as the stack gives them, and parsed.
+        self.text = stack.version(self.key)
+        self.companion_text = stack.version(self.companion_key) if self.companion_key else None
+        self.version = BuildVersion.of(self.text) if self.text else None
+        self.companion_version = (
+            None if self.companion_text in (None, NONE) else BuildVersion.of(self.companion_text)
         )
 
     @property
-    def torch_build(self) -> TorchBuild | None:
-        release = self.torch_release
-        build = release.builds.get(self.torch_cuda or "") if release else None
+    def release(self) -> Release | None:
+        """None if the stack lacks the framework, or the catalog lacks that version."""
+        if self.version is None or self.version.unofficial:
+            return None
+        return self.catalog.release(self.version.release, self._named_companion)
+
+    @property
+    def companion(self) -> CompanionRelease | None:
+        """The companion's release that would be installed beside the framework."""
+        is_implied = self.stack.is_spec and self.companion_text is None
+        if (release := self.release) is None or not (self.companion_version or is_implied):
+            return None
+        return self.catalog.paired(release.version, self._named_companion)
+
+    @property
+    def cuda(self) -> str | None:
+        """The CUDA that the build is for: that of its tag, else the stack's, else PyPI's.
+
+        A spec with a later toolkit of the same major version still gets PyPI's wheel.
+        """
+        if self.version is None or self.version.cpu_only:
+            return None
+        release, toolkit = self.release, self.stack.cuda
+        on_pypi = release.on_pypi.cuda if release and release.on_pypi else None
+        if self.version.cuda or not toolkit:
+            return self.version.cuda or on_pypi
+        if self.stack.is_spec and on_pypi and is_minor_compatible(toolkit, on_pypi):
+            return on_pypi
+        return series(toolkit)
+
+    @property
+    def build(self) -> Build | None:
+        release = self.release
+        build = release.builds.get(self.cuda or "") if release else None
         return build if build and (build.on_pypi or not self.needs_pypi) else None
 
     @property
     def needs_pypi(self) -> bool:
-        return self.is_spec and not (self.torch and BuildVersion.of(self.torch).cuda)
+        """A spec installs from PyPI, unless the version has a CUDA tag."""
+        return self.stack.is_spec and not (self.version and self.version.cuda)
+
+    @property
+    def _named_companion(self) -> str | None:
+        return self.companion_version.release if self.companion_version else None
+
+    def with_version(self, version: str | None) -> Stack:
+        return self.stack.with_versions({self.key: version})
+
+    def with_companion(self, version: str | None) -> Stack:
+        return self.stack.with_versions({self.companion_key: version} if self.companion_key else {})
 
 
 def driver_range(stack: Stack) -> tuple[str | None, int | None]:
     """The lowest driver that suits every part, and the last branch that does."""
-    toolkits = (cuda_release(cuda) for cuda in (stack.cuda, stack.torch_cuda) if cuda)
-    lowest = [known.lowest_driver for known in toolkits if known]
+    cudas = [stack.cuda, *(it.cuda for it in stack.selections)]
+    lowest = [known.lowest_driver for cuda in cudas if cuda and (known := cuda_release(cuda))]
     lowest += [str(card.first_driver) for card in stack.cards]
     last = [card.last_driver for card in stack.cards if card.last_driver]
     return max(lowest, key=numbers, default=None), min(last, default=None)

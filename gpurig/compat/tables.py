@@ -1,4 +1,4 @@
-"""Loads the data files, and compares the versions in them."""
+"""Reads the data files on cards, CUDA, dates and libraries."""
 
 import json
 import tomllib
@@ -30,9 +30,3 @@ def apt_package_with(library: str) -> str | None:
 
 def python_released(python: str) -> str | None:
     return dict[str, str](load_table("dates")["python"]).get(series(python))
-
-
-def torch_existed(release: str, day: str | None) -> bool:
-    """A release that the table lacks is later than all that it has."""
-    days: dict[str, str] = load_table("dates")["torch"]
-    return day is None or days.get(release, max(days.values())) <= day

@@ -1,30 +1,38 @@
 """Turns a change of versions into the commands that make it."""
 
 from gpurig.compat.check import check
+from gpurig.compat.nearest import newest_stack
 from gpurig.compat.parsing import with_flags
-from gpurig.compat.releases import needs_numpy_1, paired_torchvision
-from gpurig.compat.stack import Stack
+from gpurig.compat.stack import Selection, Stack
 from gpurig.doctor.drivers import driver_command
 from gpurig.findings import Finding
+from gpurig.frameworks.base import Framework
 
-_TORCH_INDEX = "https://download.pytorch.org/whl"
 
-
-def torch_command(stack: Stack) -> str | None:
-    """Installs the stack's torch, with its torchvision."""
-    build = stack.torch_build
+def install_command(chosen: Selection) -> str | None:
+    """The pip command that installs a stack's build of a framework, with its companion."""
+    build, framework, index = chosen.build, chosen.framework, chosen.catalog.index
     if build is None:
         return None
-    pair = stack.torchvision_release or paired_torchvision(build.release)
-    pins = {"torch": build.release} | ({"torchvision": pair.version} if pair else {})
-    if build.on_pypi:
-        source, tag = "", ""
-    else:
+    pins = {framework.package.distribution: build.release}
+    if framework.companion and (pair := chosen.companion or chosen.catalog.paired(build.release)):
+        pins[framework.companion.distribution] = pair.version
+    source, tag = "", ""
+    if index and not build.on_pypi:
         variant = f"cu{build.cuda.replace('.', '')}"
-        source, tag = f" --extra-index-url {_TORCH_INDEX}/{variant}", f"+{variant}"
+        source, tag = f" --extra-index-url {index.url}/{variant}", f"+{variant}"
     packages = " ".join(f"{name}=={version}{tag}" for name, version in pins.items())
-    numpy = ' "numpy<2"' if needs_numpy_1(build.release) else ""
+    numpy = ' "numpy<2"' if framework.needs_numpy_1(build.release) else ""
     return f"`pip install --force-reinstall {packages}{numpy}{source}`"
+
+
+def newest_install(
+    framework: Framework, gpus: tuple[str, ...], driver: str | None
+) -> tuple[str, str] | None:
+    """The Python and the pip command for a framework's newest build that suits a machine."""
+    stack = newest_stack(gpus, None, driver, framework)
+    command = install_command(stack.selection(framework)) if stack else None
+    return (str(stack.python), command) if stack and command else None
 
 
 def misfits(stack: Stack, distribution: str | None = None) -> list[Finding]:
@@ -40,8 +48,11 @@ def misfits(stack: Stack, distribution: str | None = None) -> list[Finding]:
         steps.append(f"Install {driver_command(fixed, distribution)}, and reboot.")
     if "python" in fix:
         steps.append(f"Run `conda create -n gpu python={fixed.python}`, and activate it.")
-    if {"torch", "torchvision", "cuda"} & {*fix} and (command := torch_command(fixed)):
-        steps.append(f"Run {command}.")
+    for chosen in fixed.selections:
+        if {chosen.key, chosen.companion_key, "cuda"} & {*fix} and (
+            command := install_command(chosen)
+        ):
+            steps.append(f"Run {command}.")
     if "numpy" in fix:
         steps.append('Run `pip install "numpy<2"`.')
     if "gcc" in fix:

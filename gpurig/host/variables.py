@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.host.activate import activate_script
 from gpurig.host.manifest import manifest_bytes
 from gpurig.host.packing import packed_layer, store_file
@@ -27,8 +28,10 @@ from gpurig.versions import numbers
 FORMAT = 1
 _ROLES = {
     "cuda": re.compile(r"cuda|cudnn|nccl|compiler"),
-    "pytorch": re.compile(r"wheel-(torch.*|triton|nvidia-.*)"),
-    "tvm": re.compile(r"wheel-(apache-)?tvm.*"),
+    **{
+        role: re.compile(f"wheel-({wheels})")
+        for role, wheels in filter(None, (it.binaries.role for it in FRAMEWORKS))
+    },
 }
 # The glibc version that conda's packages are resolved for.
 _OLDEST_GLIBC = "2.28"

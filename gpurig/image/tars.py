@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from gpurig.image.entries import CAPABILITY_HEADER, Entry, directory
-from gpurig.image.whiteouts import WHITEOUT as WHITEOUT
 
 # The modification time of every file: 2020-01-01. Zip files cannot hold a time before 1980, so zero
 # would break the building of wheels in the image.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from gpurig.frameworks import enabled_frameworks
 from gpurig.image.engine import LABEL
 from gpurig.image.entries import Entry, directory, file
 from gpurig.image.oci import Image, digest_of, make_image, memory_layer, timestamp
@@ -22,8 +23,6 @@ from gpurig.sandbox.base import Sandbox
 from gpurig.spec.dotfiles import Dotfile
 from gpurig.spec.model import render
 from gpurig.store.store import Store
-
-_DESCRIBED_WHEELS = {"torch": "PyTorch", "apache-tvm": "TVM"}
 
 _VIM_FALLBACK = """\
 " Written by gpurig, for users with no home of their own, as under `docker run --user`.
@@ -75,9 +74,9 @@ def _variables(lock: Lock) -> dict[str, str]:
 def _labels(lock: Lock, lock_digest: str) -> dict[str, str]:
     """Nothing here may depend on the spec's file name, the tag or the day."""
     parts = [str(lock.spec.get("base", "Debian 12")), f"CUDA {lock.cuda}", f"Python {lock.python}"]
-    for name, title in _DESCRIBED_WHEELS.items():
-        if wheel := lock.wheel(name):
-            parts.append(f"{title} {wheel.version}")
+    for framework in enabled_frameworks(lock.features):
+        if wheel := lock.wheel(framework.package.distribution):
+            parts.append(f"{framework.title} {wheel.version}")
     return {
         "org.opencontainers.image.title": f"gpurig CUDA {lock.cuda}",
         "org.opencontainers.image.description": ", ".join(parts),

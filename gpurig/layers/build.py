@@ -14,17 +14,20 @@ from gpurig.image.entries import Entry
 from gpurig.image.oci import Layer
 from gpurig.image.unpack import unpack
 from gpurig.layers.cache import cached_layer, save_layer
-from gpurig.layers.compiler import compiler_entries
 from gpurig.layers.conda import install_packages, prefix_entries, python_entries
-from gpurig.layers.cuda import cuda_entries, library_entries
 from gpurig.layers.debian import apt_entries, base_apt_entries, os_entries
-from gpurig.layers.debian_toolkit import debian_toolkit_entries
 from gpurig.layers.environment import BUILD_TOOLS, PREFIX, Layout
 from gpurig.layers.from_source import SourceBuilder
-from gpurig.layers.nvidia_installer import installer_entries
 from gpurig.layers.plan import LayerPlan, plan_layers
 from gpurig.layers.project import built_wheel, project_entries, stage_step
 from gpurig.layers.schedule import Schedule
+from gpurig.layers.toolkit import (
+    compiler_entries,
+    cuda_entries,
+    installer_entries,
+    library_entries,
+    unpacked_toolkit_entries,
+)
 from gpurig.layers.wheels import WheelFile, compiled_entries, wheel_entries
 from gpurig.lock.addresses import addresses
 from gpurig.lock.model import Archive, CondaPackage, Deb, Lock, LockedStep, Package, Source, Wheel
@@ -126,7 +129,9 @@ class _Builder:
             case "cuda":
                 return cuda_entries(conda, self.lock.cuda, store, work)
             case "debian-toolkit":
-                return debian_toolkit_entries(_of_type(Deb, plan), self.lock.cuda, store, work)
+                source, debs = self.lock.debian_toolkit, _of_type(Deb, plan)
+                assert source
+                return unpacked_toolkit_entries(source, debs, self.lock.cuda, store, work)
             case "library":
                 return library_entries(plan.name, conda, store, work)
             case "compiler":
@@ -139,7 +144,9 @@ class _Builder:
             case "files":
                 return project_entries(_of_type(Archive, plan)[0], store)
         wheels = self._wheel_files(plan, needs, work)
-        return wheel_entries(wheels, python, self._interpreter(needs[0]), work, layout)
+        return wheel_entries(
+            wheels, python, self._interpreter(needs[0]), work, layout, plan.features
+        )
 
     def _wheel_files(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> list[WheelFile]:
         if plan.kind == "built-wheels":
@@ -177,7 +184,7 @@ class _Builder:
             (work / "files").mkdir(exist_ok=True)
             yield [
                 *compiled_entries(work / "files", version, interpreter),
-                *wheel_entries(wheels, version, interpreter, work, plan.layout),
+                *wheel_entries(wheels, version, interpreter, work, plan.layout, plan.features),
             ]
 
     def _interpreter(self, python_layer: Layer) -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from functools import cache, partial
 from importlib.metadata import version
@@ -15,6 +16,15 @@ from gpurig.image.tars import write_tar
 from gpurig.store.cache import atomic_write, cache_folder, mark_used, scratch
 from gpurig.store.store import file_sha256
 
+_PACKAGE = Path(__file__).parents[1]
+# What `layers` never imports. Editing these keeps the cached layers, and editing anything else,
+# including a package that is added later, rebuilds them.
+_ABOVE_LAYERS = (
+    *("__init__.py", "api.py", "_legacy", "_shipped", "cli", "commands", "revive", "aws", "sbom"),
+    *("bench", "host", "verify", "doctor", "audit", "target", "probe"),
+)
+# The libraries that install, unpack or edit a layer's files.
+SHAPING_LIBRARIES = ("installer", "py-rattler", "python-debian", "pyelftools", "packaging")
 # The tars that this process has written or checked.
 _proven: set[Path] = set()
 
@@ -82,11 +92,17 @@ def _tar_path(digest: str) -> Path:
     return cache_folder("layers") / f"{digest.removeprefix('sha256:')}.tar"
 
 
+def shaping_files() -> list[Path]:
+    """gpurig's own code and data that can shape a layer: all but what only uses finished layers."""
+    files = []
+    for folder, children, names in os.walk(_PACKAGE):
+        skipped = {"__pycache__", *(_ABOVE_LAYERS if Path(folder) == _PACKAGE else ())}
+        children[:] = [name for name in children if name not in skipped]
+        files += [Path(folder, name) for name in names if name not in skipped]
+    return sorted(files)
+
+
 @cache
 def _recipe() -> list[str]:
-    """The code that makes layers, so that a change to it can never meet a stale one."""
-    package = Path(__file__).parent.parent
-    folders = [package / "layers", package / "sandbox"]
-    sources = [path for folder in folders for path in sorted(folder.rglob("*.[ps][yh]"))]
-    sources += [package / "image" / name for name in ("entries.py", "tars.py", "unpack.py")]
-    return [*map(file_sha256, sources), version("installer"), version("py-rattler")]
+    """Identifies all that makes layers, so that changed code never reuses a stale layer."""
+    return [*map(file_sha256, shaping_files()), *map(version, SHAPING_LIBRARIES)]

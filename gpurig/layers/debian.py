@@ -17,7 +17,8 @@ from gpurig.findings import ToolFailed
 from gpurig.image.base_image import merged_entries, text_of
 from gpurig.image.entries import Entry, directory, file, open_tar, opener, read_tar, symlink
 from gpurig.image.oci import Layer
-from gpurig.image.tars import WHITEOUT, tar_chunks, write_tar
+from gpurig.image.tars import tar_chunks, write_tar
+from gpurig.image.whiteouts import whiteout_entry
 from gpurig.layers.environment import LOADER_PATHS
 from gpurig.layers.placeholders import library_placeholders
 from gpurig.lock.model import Deb
@@ -110,10 +111,10 @@ def changed_entries(before: Iterable[Entry], after: Iterable[Entry]) -> list[Ent
     old, new = ({entry.path: entry for entry in entries} for entries in (before, after))
     changed = {path: entry for path, entry in new.items() if not entry.same_as(old.get(path))}
     for path in old.keys() - new.keys():
-        folder, name = posixpath.split(path)
+        folder = posixpath.dirname(path)
         if not folder or (folder in new and new[folder].kind == "dir"):
-            whiteout = posixpath.join(folder, WHITEOUT + name)
-            changed[whiteout] = file(whiteout, b"")
+            whiteout = whiteout_entry(path)
+            changed[whiteout.path] = whiteout
     for path in list(changed):  # Parents go along, to keep their modes and owners.
         while path := posixpath.dirname(path):
             changed[path] = new[path]

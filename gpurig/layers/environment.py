@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from gpurig.compat.cards import capability
 from gpurig.compat.cuda import cuda_release
+from gpurig.frameworks import enabled_frameworks
 from gpurig.spec.model import CUDA_HOME as CUDA_HOME
 from gpurig.spec.model import IMAGE_PREFIX
 from gpurig.versions import numbers, series
@@ -24,7 +25,6 @@ CUDA_LIBRARIES = f"{CUDA_HOME}/lib64"
 STUBS = f"{CUDA_LIBRARIES}/stubs"
 CARRIED_SPEC = f"{PREFIX}/share/gpurig/spec.yaml"
 CARRIED_LOCK = f"{PREFIX}/share/gpurig/spec.lock"
-TVM_JIT_SWITCH = "TVM_FFI_DISABLE_TORCH_C_DLPACK"
 
 # Kubernetes' device plug-ins mount the host's driver under /usr/local/nvidia. The stubs must
 # never be here: a program would load one in place of the driver.
@@ -113,11 +113,9 @@ def build_variables(lock: Lock, layout: Layout, with_nvcc: bool) -> dict[str, st
         return variables
     # The sandbox has no card that a build could ask.
     cards = {min(capability(card), known.highest_sm) for card in lock.gpus} or {known.highest_sm}
-    return variables | {
-        "FORCE_CUDA": "1",
-        "TORCH_CUDA_ARCH_LIST": ";".join(f"{sm // 10}.{sm % 10}" for sm in sorted(cards)),
-        "CUDAARCHS": ";".join(map(str, sorted(cards))),
-    }
+    for framework in enabled_frameworks(lock.features):
+        variables |= framework.extension_variables(sorted(cards))
+    return variables | {"CUDAARCHS": ";".join(map(str, sorted(cards)))}
 
 
 def step_variables(lock: Lock, layout: Layout) -> dict[str, str]:
@@ -157,7 +155,6 @@ def plain_variables(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> dict[str, str]
         "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
         "NVIDIA_REQUIRE_CUDA": f"cuda>={lowest_cuda}",
         "LANG": "C.UTF-8",
-        # Otherwise each import of TVM tries to compile an add-on for torch, fails, and warns.
-        TVM_JIT_SWITCH: "1",
+        **dict(pair for it in enabled_frameworks(lock.features) for pair in it.variables.items()),
         **{name: it for name, it in own.items() if name not in layout.search_paths},
     }

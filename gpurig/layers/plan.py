@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
+from gpurig.frameworks import enabled_frameworks
 from gpurig.layers.cache import layer_key
 from gpurig.layers.environment import IMAGE_LAYOUT, Layout, build_variables, step_variables
 from gpurig.lock.model import (
@@ -61,6 +62,8 @@ class LayerPlan:
     step: LockedStep | None = None
     # For an `os` layer that is taken as it is from the user's base: the base, and which layer.
     from_base: tuple[Base, int] | None = None
+    # The lock's features, for a layer that installs wheels. They choose the patches.
+    features: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
@@ -70,7 +73,7 @@ class LayerPlan:
         yields = [(loser, winner.sha256) for loser, winner in self.yields]
         step = self.step and (self.step.name, self.step.run)
         base = self.from_base and self.from_base[0].layers[self.from_base[1]]
-        details = (self.layout.prefix, yields, self.variables, step, base)
+        details = (self.layout.prefix, yields, self.variables, step, base, self.features)
         return layer_key(self.kind, pins, needs, installer, *details)
 
     @cached_property
@@ -108,6 +111,7 @@ class Planner:
     def __init__(self, lock: Lock, layout: Layout = IMAGE_LAYOUT) -> None:
         self._lock, self._layout = lock, layout
         self._placed = partial(LayerPlan, layout=layout)
+        self._with_wheels = partial(LayerPlan, layout=layout, features=lock.features)
         self._os = os_plan(lock)
         libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
         self._cuda = [_cuda_plan(lock), *(plan for plan in libraries if plan.packages)]
@@ -158,14 +162,18 @@ class Planner:
     def _wheels(self, wheels: Sequence[Wheel], added: Sequence[str] = ()) -> list[LayerPlan]:
         """The last two are of the small ones: those that were there first, and the `added`."""
         big = [wheel for wheel in wheels if wheel.size >= BIG_WHEEL_BYTES]
-        big = sorted(big, key=lambda w: (w.name != "torch", -w.size, w.name))[:MOST_BIG_WHEELS]
+        # A framework's CUDA build goes lowest, since it is the wheel that changes least often.
+        frameworks = enabled_frameworks(self._lock.features)
+        lowest = {it.package.distribution for it in frameworks if it.catalog}
+        big = sorted(big, key=lambda it: (it.name not in lowest, -it.size, it.name))
+        big = big[:MOST_BIG_WHEELS]
         groups = {f"wheel-{wheel.name}": [wheel] for wheel in big}
         small = [wheel for wheel in wheels if wheel not in big]
         groups["small-wheels"] = [wheel for wheel in small if wheel.name not in added]
         groups["added-wheels"] = [wheel for wheel in small if wheel.name in added]
         by_name = {wheel.name: wheel for wheel in wheels}
         return [
-            self._placed(
+            self._with_wheels(
                 name,
                 "wheels",
                 tuple(group),
@@ -181,7 +189,7 @@ class Planner:
 
     def _built(self, name: str, sources: Sequence[Source]) -> list[LayerPlan]:
         needs = (self._python, *map(self.source, sources))
-        return [self._placed(name, "built-wheels", tuple(sources), needs)] if sources else []
+        return [self._with_wheels(name, "built-wheels", tuple(sources), needs)] if sources else []
 
     def _for_building(self, packages: PythonPackages) -> list[LayerPlan]:
         plans = [*self._wheels(packages.wheels), *self._built("built-wheels", packages.sources)]
@@ -197,7 +205,7 @@ class Planner:
             needs.append(
                 self._placed("build-tools", "tools", step.conda.packages, is_scaffold=True)
             )
-        return self._placed(
+        return self._with_wheels(
             f"step-{step.name}",
             "step",
             (*filter(None, [step.source]), *step.debs),
@@ -222,7 +230,7 @@ class Planner:
 def _cuda_plan(lock: Lock) -> LayerPlan:
     if lock.installer:
         return LayerPlan("cuda", "installer", lock.debian.toolkit, (os_plan(lock),), lock.installer)
-    if lock.debian.toolkit_source == "debian":
+    if lock.debian_toolkit:
         return LayerPlan("cuda", "debian-toolkit", lock.debian.toolkit)
     return _conda_plan(lock, "cuda", "cuda")
 

@@ -2,16 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpurig.image.entries import Entry, file, symlink
 from gpurig.layers.environment import CUDA_HOME
+from gpurig.toolkits.base import Moves
 
 HOME = CUDA_HOME.lstrip("/")
-# A pattern for a whole path of the source, and where that goes within the toolkit. The first
-# that matches counts, and a path with no match or no place is left out.
-Moves = Sequence[tuple[str, str]]
 
 _MOST_LINKS_IN_A_ROW = 10
 

@@ -6,7 +6,7 @@ import os
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -24,14 +24,16 @@ from isal import isal_zlib
 from packaging.utils import canonicalize_name
 
 from gpurig.findings import Faulty
+from gpurig.frameworks import enabled_patches
 from gpurig.image.entries import Entry, from_disk, read_staged, to_disk
 from gpurig.layers.bytecode import compile_bytecode
 from gpurig.layers.environment import PREFIX, Layout, site_packages
-from gpurig.layers.wheel_fixes import FIXES
 from gpurig.lock.wheel_contents import module_file
 from gpurig.store.store import file_sha256
 from gpurig.versions import series
 
+# The edits to make, by a file's path within site-packages.
+_Patches = Mapping[str, Sequence[Callable[[Path], None]]]
 BIG_FILE_BYTES = 4_000_000
 _BAD_STREAM = cast(type[Exception], isal_zlib.error)  # Its stubs call it an instance.
 _DAMAGE = (
@@ -85,35 +87,45 @@ class _Destination(SchemeDictionaryDestination):
 
     source: WheelSource
     unstaged: dict[str, BigFile]
+    patches: _Patches
 
     def write_to_fs(
         self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
     ) -> RecordEntry:
         place = os.path.normpath(Path(self.scheme_dict[scheme], to_disk(path))).lstrip("/")
         big, self.source.big_file = self.source.big_file, None
-        if big and scheme != "scripts" and path not in FIXES and not path.endswith(".py"):
+        if big and scheme != "scripts" and path not in self.patches and not path.endswith(".py"):
             super().write_to_fs(scheme, to_disk(path), io.BytesIO(), is_executable)
             self.unstaged[from_disk(place)] = big
             return RecordEntry(path, big.listed_hash, big.member.file_size)
         self.unstaged.pop(from_disk(place), None)
         record = super().write_to_fs(scheme, to_disk(path), stream, is_executable)
-        if path not in FIXES:
+        if path not in self.patches:
             return replace(record, path=path)
         staged = Path(str(self.destdir), place)
-        FIXES[path](staged)
+        for apply in self.patches[path]:
+            apply(staged)
         digest = base64.urlsafe_b64encode(bytes.fromhex(file_sha256(staged))).rstrip(b"=")
         return RecordEntry(path, Hash("sha256", digest.decode()), staged.stat().st_size)
 
 
 def wheel_entries(
-    wheels: Sequence[WheelFile], python: str, interpreter: Path, work: Path, layout: Layout
+    wheels: Sequence[WheelFile],
+    python: str,
+    interpreter: Path,
+    work: Path,
+    layout: Layout,
+    features: Sequence[str] = (),
 ) -> list[Entry]:
     staged = work / "root"
     staged.mkdir(exist_ok=True)
     unstaged: dict[str, BigFile] = {}
+    patches: dict[str, list[Callable[[Path], None]]] = {}
+    for patch in enabled_patches(features):
+        patches.setdefault(patch.path, []).append(patch.apply)
     for wheel in wheels:
         with damage_reported(wheel):
-            _install(wheel, python, staged, layout, unstaged)
+            _install(wheel, python, staged, layout, unstaged, patches)
     entries = {it.path: it for it in compiled_entries(staged, python, interpreter)}
     read = BigFiles().open
     for path, big in unstaged.items():
@@ -129,7 +141,12 @@ def compiled_entries(staged: Path, python: str, interpreter: Path) -> Iterator[E
 
 
 def _install(
-    wheel: WheelFile, python: str, staged: Path, layout: Layout, unstaged: dict[str, BigFile]
+    wheel: WheelFile,
+    python: str,
+    staged: Path,
+    layout: Layout,
+    unstaged: dict[str, BigFile],
+    patches: _Patches,
 ) -> None:
     project = canonicalize_name(wheel.name.partition("-")[0])
     places = {
@@ -150,6 +167,7 @@ def _install(
             overwrite_existing=True,
             source=source,
             unstaged=unstaged,
+            patches=patches,
         )
         installer.install(source, destination, {"INSTALLER": b"gpurig\n"})
 

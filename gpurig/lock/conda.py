@@ -21,9 +21,10 @@ from gpurig.credentials import redact
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.lock.metadata import Metadata
 from gpurig.lock.mirrors import conda_channel
-from gpurig.lock.model import DRIVER_STUB, CondaLock, CondaPackage
+from gpurig.lock.model import CondaLock, CondaPackage
 from gpurig.store.cache import cache_folder, scratch
 from gpurig.store.store import Store
+from gpurig.toolkits.conda import DRIVER_STUB
 
 CHANNEL = "conda-forge"
 # Fixed, so that the machine that locks does not shape the lock. glibc is older than the image's,

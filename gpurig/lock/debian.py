@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from subprocess import CompletedProcess
-from typing import Literal
 from urllib.parse import quote
 
 from debian.deb822 import Deb822, Release
@@ -16,10 +15,11 @@ from debian.deb822 import Deb822, Release
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.lock.mirrors import debian_mirrors
 from gpurig.lock.model import RELEASE_SUITE, SECURITY_SUITE, Deb, DebianLock, Suite
-from gpurig.lock.requests import DEBIAN_BASE, DEBIAN_TOOLKIT_PARTS, RUNFILE_TOOLS
+from gpurig.lock.requests import DEBIAN_BASE
 from gpurig.store.cache import scratch
 from gpurig.store.http import FetchError, fetch
 from gpurig.store.store import Store, download_failed
+from gpurig.toolkits import DEBIAN_SOURCES, INSTALLERS
 
 # Runs a script with these input files and arguments on a Debian 12 base.
 RunOnBase = Callable[[Path, Mapping[str, Path | bytes], Sequence[str]], CompletedProcess[str]]
@@ -51,7 +51,7 @@ def solve_debian(
     earlier: DebianLock | None,
     store: Store,
     run_on_base: RunOnBase,
-    toolkit: Literal["debian", "runfile"] | None = None,
+    toolkit: str | None = None,
 ) -> DebianLock:
     suites = suites_for(security_updates)
     if earlier and list(earlier.dates) != suites:
@@ -60,8 +60,8 @@ def solve_debian(
     published = {RELEASE_SUITE: earlier.dates[RELEASE_SUITE]} if earlier else {}
     indexes = [_index(suite, published.get(suite), store) for suite in suites]
     inputs = _apt_inputs(indexes)
-    tools = RUNFILE_TOOLS if toolkit == "runfile" else ()
-    parts = DEBIAN_TOOLKIT_PARTS if toolkit == "debian" else ()
+    tools = INSTALLERS[toolkit].tools if toolkit in INSTALLERS else ()
+    parts = DEBIAN_SOURCES[toolkit].names if toolkit in DEBIAN_SOURCES else ()
     arguments = [" ".join(tools), " ".join(parts), *DEBIAN_BASE, "--", *requests]
 
     keep = earlier.base + earlier.extra + earlier.toolkit if earlier else ()

@@ -6,8 +6,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gpurig.findings import BadInput, Finding
-from gpurig.lock.model import DEBIAN_TOOLKIT, DRIVER_STUB, FORMAT, TOOLKIT, TOOLKIT_VERSION, Lock
+from gpurig.frameworks import known_features
+from gpurig.lock.model import FORMAT, Lock
 from gpurig.store.cache import atomic_write
+from gpurig.toolkits.conda import DRIVER_STUB, TOOLKIT, TOOLKIT_VERSION
 
 MOST_BYTES = 20_000_000
 _START_AGAIN = "Restore it from version control, or delete it and run `gpurig lock`."
@@ -50,12 +52,19 @@ def parse_lock(raw: bytes, name: str) -> Lock:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "its top"
         raise refusal(f"The lock is damaged at {place}: {first['msg']}.") from None
-    pinned = {package.name for package in (*lock.conda.packages, *lock.debian.toolkit)}
-    needed = {"python"}
-    if lock.debian.toolkit_source == "debian":
-        needed.add(DEBIAN_TOOLKIT)
-    elif lock.installer is None:
-        needed |= {DRIVER_STUB, TOOLKIT_VERSION if TOOLKIT_VERSION in pinned else TOOLKIT}
-    if absent := needed - pinned:
+    if unknown := set(lock.features) - known_features():
+        raise refusal(f"The lock needs {min(unknown)}, which this gpurig lacks.", "Upgrade gpurig.")
+    if absent := _absent_pins(lock):
         raise refusal(f"The lock pins no {min(absent)}.")
     return lock
+
+
+def _absent_pins(lock: Lock) -> set[str]:
+    """The packages that every image needs, and that this lock lacks."""
+    pinned = {package.name for package in (*lock.conda.packages, *lock.debian.toolkit)}
+    needed = {"python"}
+    if source := lock.debian_toolkit:
+        needed.add(source.names[0])
+    elif lock.installer is None:
+        needed |= {DRIVER_STUB, TOOLKIT_VERSION if TOOLKIT_VERSION in pinned else TOOLKIT}
+    return needed - pinned

@@ -4,23 +4,21 @@ import os
 import posixpath
 from pathlib import Path
 
-from gpurig.compat.installers import INSTALLER_KINDS, published_installer
 from gpurig.findings import BadInput
 from gpurig.lock.model import Installer
 from gpurig.spec.model import Spec
 from gpurig.store.store import Store, download_failed, file_sha256
-
-_DEB_MAGIC = b"!<arch>\ndebian-binary"
+from gpurig.toolkits import INSTALLERS
 
 
 def pin_installer(spec: Spec, local: Path | None, earlier: Installer | None) -> Installer | None:
     """It downloads nothing, so a hash that is not published stays open."""
-    if spec.toolkit not in INSTALLER_KINDS:
+    if spec.toolkit not in INSTALLERS:
         return None
-    published = published_installer(spec.toolkit, spec.cuda)
+    published = INSTALLERS[spec.toolkit].find(spec.cuda)
     assert published, "check refuses this spec"
     pin = Installer(
-        name="deb" if spec.toolkit == "deb" else "runfile",
+        name=spec.toolkit,
         version=published.version,
         file=posixpath.basename(published.path),
         size=None,
@@ -42,9 +40,9 @@ def require_installer(pin: Installer, local: Path, sha256: str) -> None:
             "Download it again. If you mean to use this very file, give its hash as "
             "installer_sha256 in the spec.",
         )
-    if pin.name == "deb" and not _is_deb(local):
+    if file_type := _wrong_type(pin, local):
         remedy = f"Give installer the file {pin.file}."
-        raise BadInput.of("bad-installer", f"{local} is not a .deb.", remedy)
+        raise BadInput.of("bad-installer", f"{local} is not a {file_type}.", remedy)
 
 
 def with_first_download(pin: Installer, store: Store) -> Installer:
@@ -52,19 +50,21 @@ def with_first_download(pin: Installer, store: Store) -> Installer:
     address = installer_address(pin)
     sha256, size = store.adopt(pin.file, address, None)
     recorded = pin.model_copy(update={"sha256": sha256, "size": size})
-    if not _is_deb(store.path(recorded.pinned)):  # Such as a proxy's login page.
-        raise download_failed(pin.file, [f"{address}: it sent something that is not a .deb"])
+    if file_type := _wrong_type(pin, store.path(recorded.pinned)):  # Such as a proxy's login page.
+        raise download_failed(pin.file, [f"{address}: it sent something that is not a {file_type}"])
     return recorded
 
 
 def installer_address(pin: Installer) -> str:
-    published = published_installer(pin.name, pin.version)
+    published = INSTALLERS[pin.name].find(pin.version)
     if published is None:
         raise download_failed(pin.file, ["gpurig knows no address for it."])
     site = os.environ.get("GPURIG_NVIDIA_MIRROR") or published.site
     return f"{site.rstrip('/')}/{published.path}"
 
 
-def _is_deb(path: Path) -> bool:
+def _wrong_type(pin: Installer, path: Path) -> str | None:
+    """What the installer's file should be, such as ".deb", if the file at `path` is not that."""
+    source = INSTALLERS[pin.name]
     with path.open("rb") as file:
-        return file.read(len(_DEB_MAGIC)) == _DEB_MAGIC
+        return None if file.read(len(source.magic)) == source.magic else source.file_type

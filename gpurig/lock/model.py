@@ -6,19 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC
-from typing import Annotated, Any, Final, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
-from gpurig.spec.model import SpecData
+from gpurig.frameworks import PACKAGES
+from gpurig.spec.model import SpecData, custom_builds
+from gpurig.toolkits import DEBIAN_SOURCES, INSTALLERS, TOOLKITS, needs_debs
+from gpurig.toolkits.base import DebianPackages
+from gpurig.toolkits.conda import TOOLKIT, TOOLKIT_VERSION
 
 FORMAT: Final = 1
 RELEASE_SUITE: Final = "bookworm"
 SECURITY_SUITE: Final = "bookworm-security"
-# Up to 11.8 the toolkit is one conda package. Later ones are many, tied together by the second.
-TOOLKIT, TOOLKIT_VERSION = "cudatoolkit", "cuda-version"
-DRIVER_STUB = "cuda-driver-dev_linux-64"
-DEBIAN_TOOLKIT = "nvidia-cuda-toolkit"
 _LAYERS = {
     "cuda": re.compile(r"cudatoolkit|cuda-.*|lib(cu(blas|fft|rand|solver|sparse)|nv(jit|ptx)).*"),
     "cudnn": re.compile(r"(lib)?cudnn.*"),
@@ -47,6 +47,14 @@ def _in_order(value: Any) -> Any:
 
 
 _SORTED = AfterValidator(_in_order)
+
+
+if TYPE_CHECKING:
+    InstallerName = str
+    ToolkitWithDebs = str
+else:
+    InstallerName = Literal[tuple(INSTALLERS)]
+    ToolkitWithDebs = Literal[tuple(filter(needs_debs, TOOLKITS))]
 
 
 class Record(BaseModel):
@@ -142,7 +150,7 @@ class PinnedFile:
 class Installer(Record):
     """NVIDIA publishes no sizes, and no hash for a .deb. The first download supplies that."""
 
-    name: Literal["runfile", "deb"]
+    name: InstallerName
     version: Word
     file: Word
     size: int | None = Field(ge=0)
@@ -161,7 +169,7 @@ class DebianLock(Record):
     base: tuple[Deb, ...]
     extra: tuple[Deb, ...]
     # Debian's toolkit, or what the runfile needs in order to run. Neither is installed by dpkg.
-    toolkit_source: Literal["debian", "runfile"] | None = None
+    toolkit_source: ToolkitWithDebs | None = None
     toolkit: tuple[Deb, ...] = ()
     # Those of `extra` that a relock added, which lie in a layer of their own.
     added: tuple[Word, ...] = ()
@@ -224,6 +232,8 @@ class Lock(Record):
     base: Base | None = None
     # The sha256 of what was read on this machine: the requirements, and each file or folder.
     inputs: Annotated[dict[str, Sha256], _SORTED] = {}
+    # The frameworks and patches that shape the image. See `frameworks.IMPLIED_FEATURES`.
+    features: tuple[Word, ...] = ()
 
     @property
     def python(self) -> str:
@@ -234,8 +244,8 @@ class Lock(Record):
         if self.installer:
             return self.installer.version
         versions = {it.name: it.version for it in (*self.conda.packages, *self.debian.toolkit)}
-        if DEBIAN_TOOLKIT in versions:
-            return versions[DEBIAN_TOOLKIT].partition("~")[0]
+        if source := self.debian_toolkit:
+            return versions[source.names[0]].partition("~")[0]
         return versions.get(TOOLKIT) or versions[TOOLKIT_VERSION]
 
     @property
@@ -248,8 +258,9 @@ class Lock(Record):
         return [it for it in items if isinstance(it, str)] if isinstance(items, list) else []
 
     @property
-    def has_own_tvm(self) -> bool:
-        return not re.fullmatch("[0-9.]*", str(self.spec.get("tvm", "")))
+    def debian_toolkit(self) -> DebianPackages | None:
+        """The source of the toolkit, if it is unpacked from Debian's packages."""
+        return DEBIAN_SOURCES.get(self.debian.toolkit_source or "")
 
     @property
     def parts(self) -> set[str]:
@@ -258,7 +269,9 @@ class Lock(Record):
         names |= {f"key:{key}" for key in self.spec}
         names |= {"debian-base"} if self.base is None else set()
         names |= {"built-wheels"} if self.pypi.sources else set()
-        return names - {"apache-tvm"} | {"own-tvm"} if self.has_own_tvm else names
+        custom = custom_builds(self.spec)
+        names -= {PACKAGES[key].distribution for key in custom}
+        return names | {f"own-{key}" for key in custom}
 
     def wheel(self, name: str) -> Wheel | None:
         return next((wheel for wheel in self.pypi.wheels if wheel.name == name), None)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from gpurig.compat.releases import torch_release
 from gpurig.compat.tables import load_table, python_released
 from gpurig.findings import BadInput
+from gpurig.frameworks import CATALOGS, FRAMEWORKS, PACKAGES, imitated_by
+from gpurig.frameworks.base import Framework
 from gpurig.lock.metadata import Metadata, wheel_metadata
 from gpurig.lock.model import Archive, PypiLock, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import require_hash, supported_tags
@@ -17,25 +18,24 @@ from gpurig.lock.python_solver import PythonSolver, ResolveRequest
 from gpurig.lock.requests import pypi_requests
 from gpurig.lock.sources.project import ProjectSources
 from gpurig.lock.uv import SPEC, NoSolution, Pin, Uv
+from gpurig.lock.uv_messages import dependency_against_pin
 from gpurig.lock.wheel_contents import overlaps, system_libraries, worth_reading
 from gpurig.spec.model import Spec
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import Requirements
-from gpurig.spec.values import is_not_apache_tvm
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 from gpurig.versions import BuildVersion, cuda_serves, series
 
-_ASKS_FOR_TORCH = re.compile(
-    r"([\w.-]+)(?:\[\S*\])?(?:[<>=!~]\S*)? depends? on (torch[<>=!~][^\s]*)"
-)
 _Direct = tuple[Line, Wheel | Source, Metadata]
 
 
 def uv_for(spec: Spec, python: str, found: Requirements) -> Uv:
     """The day spares what a key pins, and leaves pip new enough to run on this Python."""
-    named = {"torch": spec.torch, "torchvision": spec.torch, "apache-tvm": spec.tvm_release}
-    days: dict[str, str | None] = {name: None for name, version in named.items() if version}
+    named = (it for it in FRAMEWORKS if spec.stack.version(it.name))
+    days: dict[str, str | None] = {
+        pinned.distribution: None for it in named for pinned in it.packages
+    }
     days |= dict.fromkeys(load_table("dates")["uploaded_again"])
     days["pip"] = max(spec.as_of or "", python_released(python) or "") or None
     return Uv(python, spec.as_of, found.indexes, days)
@@ -47,11 +47,12 @@ def resolve_request(spec: Spec, found: Requirements, python: str) -> ResolveRequ
     lines = [it for it in found.lines if not it.is_direct and it.name not in own]
     constraints = [replace(it, extras="").request for it in lines if it.is_constraint]
     requests = [*pypi_requests(spec), *(it.request for it in lines if not it.is_constraint)]
-    if found.indexes:  # There, torch==1.12.1 could also mean its +cpu.
-        exact = (re.fullmatch(r"(torch|torchvision)==([0-9.]+)", it) for it in requests)
-        constraints += [f"{it[1]}==={it[2]}" for it in exact if it]
+    if found.indexes:  # On another index, torch==1.12.1 could also match 1.12.1+cpu.
+        with_builds = {package.distribution for it in CATALOGS for package in it.packages}
+        exact = (re.fullmatch(r"([\w.-]+)==([0-9.]+)", it) for it in requests)
+        constraints += [f"{it[1]}==={it[2]}" for it in exact if it and it[1] in with_builds]
     provided = [step.name for step in spec.steps]
-    provided += ["apache-tvm", "tvm"] if spec.tvm != spec.tvm_release else []
+    provided += [name for key in spec.custom_builds for name in (PACKAGES[key].distribution, key)]
     hashes = {str(it.name): it.hashes for it in lines if it.hashes and it.applies(python)}
     return ResolveRequest(requests, constraints, provided, hashes=hashes)
 
@@ -76,8 +77,9 @@ def lock_python(
         raise unsolvable(str(error), python, spec) from None
     wheels = [*solved.wheels, *(it for _, it, _ in given if isinstance(it, Wheel))]
     sources = [*solved.sources, *(it for _, it, _ in given if isinstance(it, Source))]
-    _require_real_tvm(solved, pins)
-    _require_fitting_torch(spec, wheels, pins)
+    _refuse_lookalikes(solved, pins)
+    for framework in CATALOGS:
+        _require_fitting_build(spec, framework, wheels, pins)
     read = worth_reading(sorted(wheels, key=lambda it: it.name))
     solver.fetch([wheel for wheel in read if not wheel.origin])
     shared = overlaps(read, store)
@@ -153,11 +155,15 @@ def _with_given(
 
 
 def unsolvable(said: str, python: str, spec: Spec) -> BadInput:
-    askers = [it for it in _ASKS_FOR_TORCH.findall(" ".join(said.split())) if it[0] != "spec"]
-    if spec.torch and askers and "spec depends on torch==" in " ".join(said.split()):
-        name, wanted = askers[-1]
-        problem = f"{name} asks for {wanted.rstrip(',.')}, in place of torch {spec.torch}:\n{said}"
-        return BadInput.of("torch-replaced", problem, f"Ask for another {name}, or change torch.")
+    for framework, catalog in CATALOGS.items():
+        package, version = framework.package, spec.version(framework.name)
+        if version and (found := dependency_against_pin(said, package.distribution)):
+            problem = (
+                f"{found.dependent} asks for {found.requirement}, in place of "
+                f"{package.label} {version}:\n{said}"
+            )
+            remedy = f"Ask for another {found.dependent}, or change {package.key}."
+            return BadInput.of(catalog.faults.replaced.code, problem, remedy)
     day = f" as of {spec.as_of}" if spec.as_of else ""
     problem = f"No set of packages for Python {python}{day} satisfies the spec:\n{said}"
     remedy = "Change the versions named above"
@@ -169,22 +175,33 @@ def _askers(pin: Pin | None) -> str:
     return ", ".join(names) or "The spec"
 
 
-def _require_real_tvm(solved: PythonPackages, pins: Mapping[str, Pin]) -> None:
-    for name in filter(is_not_apache_tvm, (package.name for package in solved.packages)):
-        problem = f"{_askers(pins[name])} depends on {name}, which Apache TVM does not publish."
-        remedy = "Take that package out of the spec, or give the tvm key your own build."
-        raise BadInput.of("unsolvable", problem, remedy)
+def _refuse_lookalikes(solved: PythonPackages, pins: Mapping[str, Pin]) -> None:
+    for name in (package.name for package in solved.packages):
+        if real := imitated_by(name):
+            problem = (
+                f"{_askers(pins[name])} depends on {name}, which {real.publisher} {real.label} "
+                "does not publish."
+            )
+            remedy = (
+                f"Take that package out of the spec, or give the {real.key} key your own build."
+            )
+            raise BadInput.of("unsolvable", problem, remedy)
 
 
-def _require_fitting_torch(spec: Spec, wheels: Sequence[Wheel], pins: Mapping[str, Pin]) -> None:
-    torch = next((wheel for wheel in wheels if wheel.name == "torch"), None)
-    if torch is None or (spec.torch and not torch.origin):
+def _require_fitting_build(
+    spec: Spec, framework: Framework, wheels: Sequence[Wheel], pins: Mapping[str, Pin]
+) -> None:
+    """Refuse a framework for the wrong CUDA, where a dependency or a file brought it in."""
+    package, catalog = framework.package, CATALOGS[framework]
+    wheel = next((it for it in wheels if it.name == package.distribution), None)
+    if wheel is None or (spec.version(package.key) and not wheel.origin):
         return
-    version = BuildVersion.of(torch.version)
-    release = None if torch.origin or version.unofficial else torch_release(version.release)
+    version = BuildVersion.of(wheel.version)
+    release = None if wheel.origin or version.unofficial else catalog.release(version.release)
     cuda = version.cuda or (release.on_pypi.cuda if release and release.on_pypi else None)
     if version.cpu_only or (cuda and not cuda_serves(spec.cuda, cuda)):
         built = f"for CUDA {cuda}, not {series(spec.cuda)}" if cuda else "without CUDA"
-        problem = f"{_askers(pins.get('torch'))} brings in torch {torch.version}, built {built}."
-        remedy = "Set the torch key. `gpurig check` says which releases fit."
-        raise BadInput.of("torch-replaced", problem, remedy)
+        asker = _askers(pins.get(wheel.name))
+        problem = f"{asker} brings in {wheel.name} {wheel.version}, built {built}."
+        remedy = f"Set the {package.key} key. `gpurig check` says which releases fit."
+        raise BadInput.of(catalog.faults.replaced.code, problem, remedy)

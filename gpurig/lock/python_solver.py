@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gpurig.findings import BadInput, Finding
+from gpurig.frameworks import CATALOGS
 from gpurig.lock.metadata import Metadata, read_build_system, wheel_metadata
 from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import index_addresses, pin_release
@@ -25,7 +26,8 @@ _EXACT = re.compile(r"([\w-]+)==([\w.]+)")
 # Old setup.py files import these packages without declaring them.
 _COMMONLY_UNDECLARED = ("cython", "numpy", "pybind11")
 # A compiled module has to be built against the very version that it will run with.
-_BINARY_INTERFACES = ("numpy", "torch")
+_FRAMEWORKS = [it.package.distribution for it in CATALOGS]
+_BINARY_INTERFACES = ("numpy", *_FRAMEWORKS)
 
 
 @dataclass(frozen=True)
@@ -209,8 +211,8 @@ class PythonSolver:
             **{it.name: it.version for old in earlier for it in old.build.packages},
         }
         preferred |= {name: beside[name] for name in _BINARY_INTERFACES if name in beside}
-        if "torch" in beside and "torch" in map(_name, needs):
-            needs = needs | {f"torch=={beside['torch']}"}
+        frameworks = set(_FRAMEWORKS) & set(beside) & set(map(_name, needs))
+        needs = needs | {f"{name}=={beside[name]}" for name in frameworks}
         key = (tuple(sorted(needs)), tuple(sorted(preferred.items())))
         if key not in self._builds:
             try:

@@ -1,30 +1,16 @@
 """What each solver is asked for, given a spec."""
 
 from gpurig.compat.cuda import cuda_release
-from gpurig.compat.releases import needs_numpy_1
-from gpurig.lock.model import DEBIAN_TOOLKIT, DRIVER_STUB, TOOLKIT, TOOLKIT_VERSION
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.frameworks.base import Framework
 from gpurig.spec.model import NEWEST, NONE, Spec
+from gpurig.toolkits import TOOLKITS, conda
+from gpurig.toolkits.base import CondaPackages
 from gpurig.versions import BuildVersion, numbers, series, tagged
 
 # What the OS layer holds beside Debian's essential set. mawk and usr-is-merged settle choices
 # that apt would otherwise make in favour of bigger packages.
 DEBIAN_BASE = ("apt", "ca-certificates", "libgomp1", "mawk", "netbase", "usr-is-merged")
-# Debian's toolkit without its graphical tools. Their dependencies are not followed.
-DEBIAN_TOOLKIT_PARTS = (
-    *(DEBIAN_TOOLKIT, "nvidia-cuda-dev", "libnvidia-ml-dev"),
-    *("libcu++-dev", "libcub-dev", "libthrust-dev"),
-    *("libcudart11.0", "libnvrtc11.2", "libnvrtc-builtins11.8", "libnvvm4", "libnvtoolsext1"),
-    *("libcublas11", "libcublaslt11", "libcufft10", "libcufftw10", "libcurand10"),
-    *("libcusolver11", "libcusolvermg11", "libcusparse11", "libnvjpeg11"),
-    *(f"libnpp{part}11" for part in ("c", "ial", "icc", "idei", "if", "ig", "im", "ist", "isu")),
-    *("libnppitc11", "libnpps11"),
-)
-# The runfile of 10.0 is Perl, later ones load libxml2, and each looks for a gcc.
-RUNFILE_TOOLS = ("gcc", "libxml2", "perl")
-_LIBRARIES = (
-    *("cuda-cudart", "cuda-nvrtc"),
-    *("libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse"),
-)
 
 
 def conda_requests(spec: Spec) -> tuple[str, ...]:
@@ -37,16 +23,11 @@ def conda_requests(spec: Spec) -> tuple[str, ...]:
 
 
 def _toolkit_requests(spec: Spec) -> list[str]:
-    cuda = spec.cuda if spec.toolkit_is_condas else series(spec.cuda)
-    if numbers(cuda) < (12,):
-        return [f"{TOOLKIT} {cuda}.*"]
-    # NVVM and libdevice were parts of nvcc at first.
-    nvvm = ["cuda-nvvm-impl", "cuda-nvvm-tools"] if numbers(cuda) >= (12, 2) else ["cuda-nvcc-impl"]
-    requests = [f"{TOOLKIT_VERSION} {series(cuda)}.*", DRIVER_STUB, *nvvm, *_LIBRARIES]
-    if spec.has_nvcc:
-        requests += ["cuda-nvcc-impl", "cuda-cuobjdump", "cuda-profiler-api", "cuda-nvml-dev"]
-        requests += [f"{library}-dev" for library in _LIBRARIES]
-    return list(dict.fromkeys(requests))
+    """A toolkit from elsewhere still asks for conda's, so that cuDNN and NCCL are solved to fit."""
+    source = TOOLKITS[spec.toolkit].SOURCE
+    if isinstance(source, CondaPackages):
+        return source.requests(spec.cuda)
+    return conda.requests(series(spec.cuda))
 
 
 def compiler_requests(spec: Spec) -> tuple[str, ...]:
@@ -64,37 +45,30 @@ def compiler_requests(spec: Spec) -> tuple[str, ...]:
 
 def pypi_requests(spec: Spec) -> tuple[str, ...]:
     requests = ["pip", "setuptools", "wheel", *spec.pip]
-    if spec.tvm_release:
-        requests.append(f"apache-tvm{_match(spec.tvm_release, allow_post=True)}")
-    if spec.torch:
-        requests += _torch_requests(spec, BuildVersion.of(spec.torch).release)
+    for framework in FRAMEWORKS:
+        version = spec.stack.version(framework.name)
+        if version and framework in CATALOGS:
+            requests += _catalog_requests(spec, framework, BuildVersion.of(version))
+        elif version:
+            # A wildcard also matches a post-release, which may be the only wheel of that version.
+            requests.append(f"{framework.package.distribution}=={version}.*")
+            requests += framework.requirements(version, with_companion=False)
     return tuple(sorted(set(requests)))
 
 
-def _torch_requests(spec: Spec, torch: str) -> list[str]:
-    known, pair, torchvision = (
-        spec.stack.torch_release,
-        spec.stack.torchvision_release,
-        spec.torchvision,
-    )
-    cuda = BuildVersion.of(str(spec.torch)).cuda
+def _catalog_requests(spec: Spec, framework: Framework, version: BuildVersion) -> list[str]:
+    """Pin a framework and its companion to the releases, and the build, that the spec selects."""
 
-    def build(release: str) -> str:
-        return f"=={tagged(release, cuda)}" if cuda else _match(release)
+    def specifier(release: str) -> str:
+        if version.cuda:
+            return f"=={tagged(release, version.cuda)}"
+        return f"=={release}" if release.count(".") == 2 else f"=={release}.*"
 
-    requests = [f"torch{build(known.version if known else torch)}"]
-    if torchvision != NONE:
-        paired = pair.version if pair else torchvision
-        requests.append(f"torchvision{build(paired) if paired else ''}")
-    if needs_numpy_1(torch):
-        # Old torch declares neither limit. It was built for NumPy 1's binary interface, and its
-        # cpp_extension imports a part of pkg_resources that setuptools 70 dropped.
-        requests += ["numpy<2", "setuptools<70"]
-    if numbers(torch) < (1, 4) and torchvision != NONE:
-        requests.append("pillow<7")  # Its torchvision imports PILLOW_VERSION.
-    return requests
-
-
-def _match(version: str, allow_post: bool = False) -> str:
-    exact = version.count(".") == 2 and not allow_post
-    return f"=={version}" if exact else f"=={version}.*"
+    chosen = spec.stack.selection(framework)
+    release = chosen.release.version if chosen.release else version.release
+    requests = [framework.package.distribution + specifier(release)]
+    companion = framework.companion if chosen.companion_text != NONE else None
+    if companion:
+        paired = chosen.companion.version if chosen.companion else chosen.companion_text
+        requests.append(companion.distribution + (specifier(paired) if paired else ""))
+    return requests + framework.requirements(version.release, with_companion=companion is not None)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 from gpurig.findings import BadInput
+from gpurig.frameworks import features_for
 from gpurig.lock.conda import python_packages, solve_conda, versions_as_of, with_driver_stub
 from gpurig.lock.debian import RunOnBase, solve_debian, suites_for
 from gpurig.lock.installer import pin_installer
@@ -27,10 +27,11 @@ from gpurig.lock.steps import lock_step
 from gpurig.spec.model import Spec
 from gpurig.spec.requirements import Requirements
 from gpurig.store.store import Store
+from gpurig.toolkits import TOOLKITS, needs_debs
+from gpurig.toolkits.base import CondaPackages
 
 # Asks sources for their metadata, in a sandbox that holds the lock's environment.
 DescribeSources = Callable[[Sequence[Source], Lock], Sequence[SourceMetadata]]
-_NEEDS_DEBS: dict[str, Literal["debian", "runfile"]] = {"debian": "debian", "runfile": "runfile"}
 
 
 def solve_lock(
@@ -97,6 +98,7 @@ class _OnTop:
 
     def locked(self) -> Lock:
         self._set(pypi=self._python())
+        self._set(features=features_for([it.name for it in self._lock.pypi.installed.packages]))
         earlier = {step.name: step for step in self._earlier.steps} if self._earlier else {}
         for step in self._spec.steps:
             assert self._sources
@@ -124,7 +126,7 @@ class _OnTop:
             [pin.sha256 for _, pin in direct],
             [package.sha256 for package in conda],
             [step.name for step in spec.steps],
-            spec.tvm != spec.tvm_release,
+            bool(spec.custom_builds),
         ]
         given = json_sha256(*parts) if any(parts) else None
         asked = (pypi_requests(spec), given, lock.python)
@@ -162,13 +164,14 @@ class _OnTop:
 def _conda(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock:
     requests, keep = conda_requests(spec), earlier.packages if earlier else ()
     had_toolkit = any(package.layer == "cuda" for package in keep)
+    from_conda = isinstance(TOOLKITS[spec.toolkit].SOURCE, CondaPackages)
     day = spec.as_of if spec.conda else None
-    asked = (requests, day, spec.toolkit_is_condas)
+    asked = (requests, day, from_conda)
     if earlier and (earlier.requests, earlier.as_of, had_toolkit) == asked:
         return earlier
     store.progress.say("Solving conda packages")
     solved = solve_conda(requests, keep, versions_as_of(spec.conda, day) if day else ())
-    if spec.toolkit_is_condas:
+    if from_conda:
         return with_driver_stub(solved, keep).model_copy(update={"as_of": day})
     # conda's toolkit was asked for only so that cuDNN and NCCL fit it.
     rest = tuple(package for package in solved.packages if package.layer != "cuda")
@@ -187,7 +190,7 @@ def _compiler(spec: Spec, lock: Lock | None, store: Store) -> CondaLock | None:
 
 
 def _debian(spec: Spec, earlier: DebianLock | None, store: Store, run: RunOnBase) -> DebianLock:
-    toolkit = _NEEDS_DEBS.get(spec.toolkit)
+    toolkit = spec.toolkit if needs_debs(spec.toolkit) else None
     asked = (spec.apt, toolkit, suites_for(spec.security_updates))
     if earlier and (earlier.requests, earlier.toolkit_source, list(earlier.dates)) == asked:
         return earlier

@@ -17,10 +17,10 @@ from uv import find_uv_bin
 
 from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
+from gpurig.frameworks import INDEXES
 from gpurig.lock.mirrors import pypi_index
 from gpurig.lock.uv_messages import conflict_message, sdist_needing_build
 from gpurig.spec.addresses import expanded
-from gpurig.spec.framework_lines import FAMILY, torch_index
 from gpurig.spec.requirements import Index
 from gpurig.store.cache import cache_folder, scratch
 from gpurig.store.http import ca_bundle
@@ -32,7 +32,7 @@ SPEC = "the-spec"
 # uv runs Python in isolated mode to inspect it, and in normal mode to run a package's build hooks.
 # This .pth line ends the interpreter in normal mode, before any code of the package can run.
 _GUARD = "import os, sys; sys.flags.isolated or os._exit(1)\n"
-_TAGGED = re.compile(rf"({'|'.join(FAMILY)})==[0-9.]+\+(cu[0-9]+)")
+_TAGGED = re.compile(r"([\w.-]+)==[0-9.]+\+(cu[0-9]+)")
 
 Release = tuple[str, str]  # A name and a version.
 
@@ -142,7 +142,8 @@ class Uv:
     def _index_file(self, listed: dict[str, Any]) -> IndexFile:
         parts = urlsplit(listed.get("url") or urljoin("file:///", listed["path"]))
         # uv leaves a private index's credentials out of its output, so they are put back here.
-        addresses = [*(expanded(it.address) for it in self.indexes), pypi_index(), torch_index()]
+        addresses = [*(expanded(it.address) for it in self.indexes), pypi_index()]
+        addresses += [it.address for it in INDEXES]
         for index in map(urlsplit, filter(None, addresses)):
             if (parts.scheme, parts.netloc) == (index.scheme, index.netloc.rpartition("@")[2]):
                 parts = parts._replace(netloc=index.netloc)
@@ -209,12 +210,13 @@ def _framework_indexes(
     requests: Sequence[str],
 ) -> tuple[list[dict[str, object]], dict[str, object]]:
     """Return uv's `index` and `sources` settings for builds such as torch==1.12.1+cu113."""
-    tags = {found[1]: found[2] for found in map(_TAGGED.match, requests) if found}
-    indexes: list[dict[str, object]] = [
-        {"name": tag, "url": f"{torch_index()}/{tag}", "explicit": True}
-        for tag in sorted(set(tags.values()))
-    ]
-    return indexes, {name: {"index": tag} for name, tag in tags.items()}
+    urls: dict[str, str] = {}
+    sources: dict[str, object] = {}
+    for distribution, tag in (it.groups() for it in map(_TAGGED.match, requests) if it):
+        for index in (it for it in INDEXES if distribution in it.distributions):
+            name = f"{index.distributions[0]}-{tag}"
+            urls[name], sources[distribution] = f"{index.address}/{tag}", {"index": name}
+    return [{"name": name, "url": urls[name], "explicit": True} for name in sorted(urls)], sources
 
 
 def _failure(message: str) -> Exception:

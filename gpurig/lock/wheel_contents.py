@@ -15,12 +15,18 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from gpurig.compat.tables import apt_package_with
+from gpurig.frameworks import PACKAGES
 from gpurig.lock.model import Overlap, Wheel
 from gpurig.store.cache import cache_folder
 from gpurig.store.store import Store
 
-# gpurig's own checks cover these, and a lock need not wait for their gigabytes.
-_KNOWN = re.compile(r"torch|torchvision|triton|apache-tvm|nvidia-.*|cuda-.*")
+# `verify` and `audit` cover the frameworks and their GPU libraries, so a lock need not wait for
+# their gigabytes to download.
+_KNOWN = re.compile(
+    "|".join(
+        [*(re.escape(it.distribution) for it in PACKAGES.values()), "triton|nvidia-.*|cuda-.*"]
+    )
+)
 _ABI = re.compile(r"\.(?:cpython-[^./]+|abi3)(?=\.so$)")
 _DATA = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
 

@@ -1,145 +1,51 @@
-"""Checks torch and TVM on one device, each against the CPU. It suits torch 1.2 and later."""
+"""Runs the checks of every framework's script on one device: `frameworks cpu|cuda:N`.
 
-import copy
+gpurig sends each framework's script along with the probe, as `scripts/MODULE.py`. A script imports
+its framework only inside functions, and defines:
+
+- `CHECKS`, a dictionary of functions. Each takes what `prepare()` returned and the device. It may
+  return a detail, and fails by raising. An exception named Mismatch is reported as its text alone.
+- `prepare()`, optionally, which runs before each check.
+- `examine(probe, on_gpu)`, optionally, which reports facts to `doctor`. See `loaded.py`.
+- `synchronize(device)` and `inventory()`, optionally, for `bench`. See `trial.py`.
+"""
+
 import importlib
 import importlib.util
-import io
+import os
+import pkgutil
 import sys
 import traceback
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Dict
 
 from .children import say
-from .tvm_kernel import tvm_error
-
-_TOLERANCE = 1e-3
-_STEPS = 10
 
 
-class Mismatch(Exception):
-    pass
+def scripts() -> Dict[str, Any]:
+    """The scripts that were sent along, by the module of their framework."""
+    folder = os.path.join(os.path.dirname(__file__), "scripts")
+    names = [it.name for it in pkgutil.iter_modules([folder])]
+    return {name: importlib.import_module("gpurig.probe.scripts." + name) for name in names}
 
 
-def _require_close(what: str, found: Any, expected: Any, tolerance: float = _TOLERANCE) -> None:
-    found, expected = found.detach().cpu(), expected.detach()
-    error = float((found - expected).abs().max() / expected.abs().max())
-    if not error <= tolerance:  # NaN too.
-        raise Mismatch(f"{what} is off by {error:.3g} of the CPU's result")
-
-
-def _forward_and_backward(torch: Any, device: str, operation: Any, *shapes: Any) -> None:
-    inputs = [torch.randn(*shape) for shape in shapes]
-
-    def results(where: str) -> List[Any]:
-        leaves = [it.clone().to(where).detach().requires_grad_() for it in inputs]
-        output = operation(*leaves)
-        (output * output).sum().backward()
-        return [output, *(leaf.grad for leaf in leaves)]
-
-    found, expected = results(device), results("cpu")
-    for place, name in enumerate(("The output", "The first gradient", "The second gradient")):
-        _require_close(name, found[place], expected[place])
-
-
-def matmul(torch: Any, device: str) -> None:
-    _forward_and_backward(torch, device, torch.matmul, (128, 256), (256, 64))
-
-
-def convolution(torch: Any, device: str) -> Optional[str]:
-    _forward_and_backward(torch, device, torch.nn.functional.conv2d, (4, 8, 32, 32), (16, 8, 3, 3))
-    if device == "cpu":
-        return None
-    if not torch.backends.cudnn.is_acceptable(torch.ones(1).to(device)):
-        raise Mismatch("torch did not use cuDNN")
-    return f"cuDNN {torch.backends.cudnn.version()}"
-
-
-def _network(torch: Any) -> Any:
-    nn = torch.nn
-    return nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Tanh(), nn.Conv2d(8, 4, 6))
-
-
-def training(torch: Any, device: str) -> str:
-    network, images, labels = _network(torch), torch.randn(32, 3, 8, 8), torch.arange(32) % 4
-
-    def losses(where: str) -> Any:
-        model, history = copy.deepcopy(network).to(where), []
-        optimiser = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
-        for _ in range(_STEPS):
-            optimiser.zero_grad()
-            scores = model(images.to(where)).view(32, 4)
-            loss = torch.nn.functional.cross_entropy(scores, labels.to(where))
-            loss.backward()
-            optimiser.step()
-            history.append(loss.item())
-        return torch.tensor(history)
-
-    found = losses(device)
-    trend = f"the loss went from {found[0]:.3f} to {found[-1]:.3f}"
-    if not found[-1] < 0.8 * found[0]:
-        raise Mismatch(trend)
-    _require_close("The loss", found, losses("cpu"), 10 * _TOLERANCE)
-    return trend
-
-
-def torchscript(torch: Any, device: str) -> None:
-    unit = torch.jit.CompilationUnit("def f(x):\n    return torch.tanh(x * (2.0 + 3.0)) + 1.0\n")
-    graph = unit.f.graph.copy()
-    torch._C._jit_pass_constant_propagation(graph)
-    if "value=5" not in str(graph):
-        raise Mismatch("TorchScript did not fold 2.0 + 3.0")
-    values = torch.randn(1000)
-    # It profiles a function's first runs, and only then compiles a fused kernel with NVRTC.
-    for _ in range(4):
-        _require_close("The result", unit.f(values.to(device)), torch.tanh(values * 5) + 1)
-
-
-def checkpoint(torch: Any, device: str) -> None:
-    parallel = torch.nn.DataParallel(_network(torch), None if device == "cpu" else [device])
-    if device == "cpu":
-        parallel.device_ids = []  # Or it would use any GPU that it sees.
-    parallel = parallel.to(device).eval()
-    saved, images = io.BytesIO(), torch.randn(4, 3, 8, 8)
-    torch.save(parallel.state_dict(), saved)
-    saved.seek(0)
-    state, plain = torch.load(saved, map_location="cpu"), _network(torch).eval()
-    plain.load_state_dict({name[len("module.") :]: value for name, value in state.items()})
-    _require_close("The output", parallel(images.to(device)), plain(images))
-
-
-def tvm(_: Any, device: str) -> str:
-    error, how = tvm_error(device)
-    if not error <= _TOLERANCE:
-        raise Mismatch(f"TVM's kernel is off by {error:.3g}")
-    return "launched " + how
-
-
-CHECKS: Dict[str, Callable[[Any, str], Optional[str]]] = {
-    check.__name__: check for check in (matmul, convolution, training, torchscript, checkpoint, tvm)
-}
-
-
-def _prepared_torch() -> Any:
-    torch = importlib.import_module("torch")
-    torch.manual_seed(0)
-    # TF32 keeps too few digits to be compared.
-    torch.backends.cudnn.allow_tf32 = False
-    if hasattr(torch.backends.cuda, "matmul"):
-        torch.backends.cuda.matmul.allow_tf32 = False
-    return torch
+def _run_check(script: Any, name: str, device: str) -> None:
+    try:
+        prepared = script.prepare() if hasattr(script, "prepare") else None
+        say(check=name, detail=script.CHECKS[name](prepared, device))
+    except Exception as error:
+        if type(error).__name__ == "Mismatch":
+            say(check=name, error=str(error))
+        else:
+            say(check=name, error="".join(traceback.format_exception_only(type(error), error)))
 
 
 def main(device: str) -> None:
-    for name, check in CHECKS.items():
-        package = "tvm" if name == "tvm" else "torch"
-        if importlib.util.find_spec(package) is None:
-            say(check=name, absent=package)
-            continue
-        try:
-            say(check=name, detail=check(None if name == "tvm" else _prepared_torch(), device))
-        except Mismatch as error:
-            say(check=name, error=str(error))
-        except Exception as error:
-            say(check=name, error="".join(traceback.format_exception_only(type(error), error)))
+    for module, script in scripts().items():
+        for name in script.CHECKS:
+            if importlib.util.find_spec(module):
+                _run_check(script, name, device)
+            else:
+                say(check=name, absent=module)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Loads the driver, torch or TVM, and prints what it finds, one JSON object on each line.
+"""Loads the driver or a framework, and prints what it finds, one JSON object on each line.
+
+Usage: loaded.py driver, or loaded.py MODULE SCRIPT [--gpu], where SCRIPT is the text of the
+framework's script.
 
 It is sent as the text of one command, so it imports no other module of the probe. Each fact
 is printed at once, and so survives a crash or a hang in the next step.
@@ -11,7 +14,8 @@ import json
 import os
 import sys
 import traceback
-from typing import Any, Callable, Optional
+from types import SimpleNamespace
+from typing import Any, Callable, Dict, Optional
 
 MARK = "gpurig-fact "
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
@@ -56,53 +60,31 @@ def driver() -> None:
     say(capabilities=capabilities)
 
 
-def torch() -> None:
-    framework = importlib.import_module("torch")
-    say(torch=str(framework.__version__), torch_cuda=framework.version.cuda)
-    say(libcudart=mapped("libcudart"))
-    # get_arch_list() is empty without a GPU.
-    say(torch_code=getattr(framework._C, "_cuda_getArchFlags", str)() or "")
+def framework(module: str, source: str) -> None:
+    """Run a script's `examine`, or just import the framework if the script has none.
 
-    def with_numpy() -> None:
-        numpy = importlib.import_module("numpy")
-        say(numpy=numpy.__version__)
-        framework.from_numpy(numpy.zeros(1))
-
-    def with_torchvision() -> None:
-        vision = importlib.import_module("torchvision")
-        say(torchvision=str(vision.__version__))
-        if hasattr(vision, "ops"):
-            vision.ops.nms(framework.ones(1, 4), framework.ones(1), 0.5)
-
-    def on_gpus() -> None:
-        framework.cuda.init()
-        for index in range(framework.cuda.device_count()):
-            ones = framework.ones(1, 1, 4, 4, device="cuda:%d" % index)
-            total = framework.nn.functional.conv2d(ones + 1, ones).item()
-            if total != 32:
-                raise ArithmeticError("GPU %d computed %r in place of 32" % (index, total))
-        say(kernels_ran=True, libcudnn=mapped("libcudnn.so"))
-
-    for name, step in (("numpy", with_numpy), ("torchvision", with_torchvision)):
-        if importlib.util.find_spec(name):
-            attempt(name, step)
-    if framework.version.cuda and "--gpu" in sys.argv:
-        attempt("kernel", on_gpus)
+    `examine` says the framework's version as MODULE, and last of all MODULE_cuda. A framework with
+    CUDA builds gives its CUDA version there, and may add MODULE_code and kernels_ran.
+    """
+    script: Dict[str, Any] = {"__name__": "script"}
+    exec(compile(source, module + " script", "exec"), script)
+    if "examine" in script:
+        probe = SimpleNamespace(say=say, attempt=attempt, mapped=mapped)
+        script["examine"](probe, "--gpu" in sys.argv)
+    else:
+        say(**{module: str(importlib.import_module(module).__version__)})
 
 
-def tvm() -> None:
-    compiler = importlib.import_module("tvm")
-    say(tvm=compiler.__version__, relay=importlib.util.find_spec("tvm.relay") is not None)
-    say(tvm_cuda=bool(compiler.runtime.enabled("cuda")))
-
-
-def main(subject: str) -> None:
-    sys.path[:] = [folder for folder in sys.path if folder]  # Not the current folder's torch.py.
+def main(subject: str, source: str = "") -> None:
+    # A file in the current folder must not be imported in place of the framework.
+    sys.path[:] = [folder for folder in sys.path if folder]
     say(python="%d.%d.%d" % sys.version_info[:3])
-    if subject == "driver" or importlib.util.find_spec(subject):
-        attempt(subject, {"driver": driver, "torch": torch, "tvm": tvm}[subject])
+    if subject == "driver":
+        attempt(subject, driver)
+    elif importlib.util.find_spec(subject):
+        attempt(subject, lambda: framework(subject, source))
     say(finished=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:3])

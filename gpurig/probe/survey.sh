@@ -20,7 +20,8 @@ exists "$root/dev/dxg" && report wsl yes
 
 kernel=$(uname -r)
 report kernel "$kernel"
-sed -n 's/^ID=//p' "$root/etc/os-release" | tr -d \" | report_lines distribution
+for key in ID VERSION_ID; do sed -n "s/^$key=//p" "$root/etc/os-release"; done |
+    tr -d \" | sed '$!N; s/\n/-/' | report_lines distribution
 { report_lines module <"$root/sys/module/nvidia/version"; } 2>/dev/null
 grep -q 'Open Kernel Module' "$root/proc/driver/nvidia/version" && report open_module yes
 exists "$root/lib/modules/$kernel/build" && report headers yes

@@ -13,7 +13,9 @@ from types import SimpleNamespace
 from typing import Any, Dict
 
 from .children import say
+from .frameworks import scripts
 
+_SCRIPTS = scripts()
 _OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory|not enough memory")
 
 
@@ -22,9 +24,10 @@ class Unsupported(Exception):
 
 
 def _finish_queued_work(device: str) -> None:
-    torch: Any = sys.modules.get("torch")
-    if torch and device != "cpu":
-        torch.cuda.synchronize(device)
+    """Wait for the GPU, through each framework that the workload has imported."""
+    for module, script in _SCRIPTS.items():
+        if device != "cpu" and module in sys.modules and hasattr(script, "synchronize"):
+            script.synchronize(device)
 
 
 def run(asked: Dict[str, Any]) -> None:
@@ -52,18 +55,10 @@ def inventory() -> None:
         cpu = re.search(r"model name\s*: (.*)", listing.read())
     say(cpu=cpu.group(1) if cpu else platform.machine(), cores=len(os.sched_getaffinity(0)))
     say(python=platform.python_version())
-    for name in ("torch", "torchvision", "onnx", "tvm"):
-        if importlib.util.find_spec(name):
-            say(**{name: str(importlib.import_module(name).__version__)})
-    if "torchvision" in sys.modules:
-        models = vars(sys.modules["torchvision"].models).items()
-        say(networks=[name for name, it in models if callable(it) and name.islower()])
-    if "tvm" in sys.modules and importlib.util.find_spec("tvm.relax"):
-        say(
-            passes=[
-                it for it in dir(importlib.import_module("tvm.relax.transform")) if it[0] != "_"
-            ]
-        )
+    for name in filter(importlib.util.find_spec, [*_SCRIPTS, "onnx"]):
+        say(**{name: str(importlib.import_module(name).__version__)})
+        if hasattr(_SCRIPTS.get(name), "inventory"):
+            say(**_SCRIPTS[name].inventory())
 
 
 def main(*arguments: str) -> None:

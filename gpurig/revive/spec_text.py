@@ -17,7 +17,7 @@ def spec_text(
     rows = [(f"format: {FORMAT}", "")]
     if spec.gpus:
         rows.append((f"gpus: [{', '.join(spec.gpus)}]", "the result must run on these"))
-    for key in ("cuda", "python", *FRAMEWORK_KEYS, "as_of"):
+    for key in ("cuda", "python", *FRAMEWORK_KEYS.values(), "as_of"):
         if value := getattr(spec, key):
             rows.append((f"{key}: {value}", reasons.get(key, "")))
     has_cudnn = "cudnn" in plan.keys or needs_cudnn(plan)

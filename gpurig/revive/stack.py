@@ -21,12 +21,13 @@ from gpurig.revive.frameworks import (
     without_companion_tag,
 )
 from gpurig.revive.plan import PackagePlan
+from gpurig.toolkits import DEFAULT_TOOLKIT
 from gpurig.versions import NONE, numbers
 
 _USUAL_CUDA = "10.2"
 # Most packages have wheels for a Python half a year after its release.
 _UNTIL_WHEELS = timedelta(days=180)
-_LABELS = {"cuda": "CUDA", "python": "Python"} | {key: key for key in FRAMEWORK_KEYS}
+_LABELS = {"cuda": "CUDA", "python": "Python"} | {key: key for key in FRAMEWORK_KEYS.values()}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def choose_stack(plan: PackagePlan, asked: Stack, day: str | None, only_pypi: bo
     """
     cuda, why_cuda = (asked.cuda, "from --cuda") if asked.cuda else _stated(plan, "cuda")
     python, why_python = _stated(plan, "python")
-    stack = replace(asked, cuda=cuda, python=python, toolkit="conda")
+    stack = replace(asked, cuda=cuda, python=python, toolkit=DEFAULT_TOOLKIT)
     stack, framework_reasons = with_framework(stack, plan, day, only_pypi)
     if not stack.cuda:
         votes = Counter(filter(None, map(built_for, plan.requirements))).most_common()

@@ -105,7 +105,7 @@ def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool)
 
 def _is_installed(kinds: list[str], lock: Lock) -> bool:
     """Return whether a pinned file ends up in the image, rather than only serving the build."""
-    tools = [] if lock.debian.toolkit_source == "debian" else ["toolkit-deb"]
+    tools = [] if lock.debian_toolkit else ["toolkit-deb"]
     return any(kind not in tools and not kind.startswith("build-") for kind in kinds)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpurig.frameworks import FRAMEWORKS, PACKAGES
 from gpurig.spec.addresses import is_address
 from gpurig.spec.locate import shipped_specs
 from gpurig.spec.model import NONE
@@ -14,21 +15,21 @@ from gpurig.spec.model import NONE
 MOST_ANCESTORS = 20
 # A key that only makes sense beside the parent's value of these others.
 _DEPENDS_ON = {
-    "torchvision": ("torch",),
+    **{it.companion.key: (it.name,) for it in FRAMEWORKS if it.companion},
     "installer": ("cuda", "toolkit"),
     "installer_sha256": ("cuda", "toolkit", "installer"),
 }
-
+_WHEEL_KEYS = [key for key, it in PACKAGES.items() if it.allows_custom_build]
 _KINDS = {
     "dotfiles": "folder",
     "installer": "file",
     "requirements": "file",
     "files": "file or folder",
-    "tvm": "file",
+    **dict.fromkeys(_WHEEL_KEYS, "file"),
     "base": "file",
 }
 # These keys name a file only with this ending.
-_ENDINGS = {"tvm": ".whl", "base": ".tar"}
+_ENDINGS = dict.fromkeys(_WHEEL_KEYS, ".whl") | {"base": ".tar"}
 _STEP_KINDS = {"archive": "file", "path": "folder"}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from gpurig.frameworks import PACKAGES
 from gpurig.spec import project_values, values
 from gpurig.spec.model import NONE
 from gpurig.spec.problems import Problems, closest, quoted
@@ -19,7 +20,9 @@ _WHOLE = r"(?s:.+)"
 _PATHS = ("extends", "installer", "dotfiles", "requirements", "files", "archive", "path")
 _VERBATIM = (*_PATHS, "env", "tests", "run", "steps")
 # These keys take either a name or the path of a file with this suffix.
-_PATH_SUFFIXES = {"tvm": ".whl", "base": ".tar"}
+_PATH_SUFFIXES = {key: ".whl" for key, it in PACKAGES.items() if it.allows_custom_build} | {
+    "base": ".tar"
+}
 
 
 def _variable(text: str) -> str:

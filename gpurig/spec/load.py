@@ -4,24 +4,37 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpurig.compat.installers import INSTALLER_KINDS
-from gpurig.compat.releases import torch_release
 from gpurig.findings import BadInput
+from gpurig.frameworks import CATALOGS, FRAMEWORKS, PACKAGES
+from gpurig.frameworks.base import Package
 from gpurig.spec import project_values, values
 from gpurig.spec.extends import MOST_ANCESTORS, find_parent, local_paths, merged, rebased
 from gpurig.spec.fields import LISTS, MISSPELT, nodes_by_key, read_list, read_value, starts_afresh
 from gpurig.spec.locate import shipped_specs
-from gpurig.spec.model import NONE, Spec
+from gpurig.spec.model import NONE, Spec, custom_builds
 from gpurig.spec.problems import Problems, closest, quoted
 from gpurig.spec.steps import read_steps
-from gpurig.spec.text import clean_text
 from gpurig.spec.tree import Node, parse
+from gpurig.text import decode
+from gpurig.toolkits import INSTALLERS
 from gpurig.versions import cuda_serves, series, tagged
 
 MOST_BYTES = 1_000_000
+
+_COMPANIONS = [it.companion for it in FRAMEWORKS if it.companion]
+
+
+def _framework_value(package: Package, text: str) -> str | None:
+    if package.allows_custom_build:
+        return project_values.release_or_build(package, text)
+    version = values.optional_version(text, package.example)
+    # For a companion, None would mean the release that pairs with its framework.
+    return (version or NONE) if package in _COMPANIONS else version
+
 
 _SINGLE: dict[str, Callable[[str], object]] = {
     "format": values.spec_format,
@@ -33,9 +46,7 @@ _SINGLE: dict[str, Callable[[str], object]] = {
     "cudnn": values.library,
     "nccl": values.library,
     "python": values.python,
-    "torch": values.torch,
-    "torchvision": values.torchvision,
-    "tvm": project_values.tvm,
+    **{key: partial(_framework_value, package) for key, package in PACKAGES.items()},
     "security_updates": values.switch,
     "dotfiles": values.path,
     "prefix": values.prefix,
@@ -47,7 +58,7 @@ _LISTS = [*(key for key in LISTS if key != "run"), "steps"]
 _KEYS = [*_SINGLE, *_LISTS]
 _REQUIRED = {"cuda": "10.2", "python": "3.10"}
 _MISTAKEN_KEYS = {
-    "pytorch": "torch",
+    **{alias: key for key, it in PACKAGES.items() for alias in it.aliases},
     "cudatoolkit": "cuda",
     "cards": "gpus",
     "packages": "pip",
@@ -98,7 +109,7 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
     problems = Problems(name)
     if len(raw) > MOST_BYTES:
         problems.stop("spec-limit", None, "The file is over 1 MB.", "Is this file a spec?")
-    root = parse(clean_text(raw, problems), problems)
+    root = parse(decode(raw), problems)
     if root is None or root.kind != "mapping":
         problem = "A spec is a set of `key: value` lines, and this file has none."
         remedy = "Start with `cuda: 10.2` and `python: 3.10`."
@@ -110,7 +121,7 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
     builds = _take_cuda_builds(nodes)
     read = {key: _read(key, node, problems) for key, node in nodes.items()}
     read.pop("format", None)
-    read |= _tagged_torch(read.get("torch"), builds.get("torch"))
+    read |= _tagged_versions(read, builds)
     parent = Loaded({}, ())
     if typed := read.pop("extends", None):
         parent = _parent(typed, nodes["extends"].line, folder or Path(), lineage, problems)
@@ -163,22 +174,26 @@ def _check_paths(
 
 
 def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:
-    """Strip the +cu102 that torch.__version__ shows, and return the CUDA that it names."""
+    """Strip a tag such as +cu102 from each version, and return the CUDA that it names, by key."""
     builds: dict[str, str] = {}
-    for key in ("torch", "torchvision"):
+    for key in (package.key for it in CATALOGS for package in it.packages):
         if key in nodes and (build := _CUDA_BUILD.search(nodes[key].text)):
             builds[key] = f"{build[1]}.{build[2]}"
             nodes[key] = replace(nodes[key], text=nodes[key].text[: build.start()])
     return builds
 
 
-def _tagged_torch(torch: str | None, cuda: str | None) -> dict[str, str]:
-    """The tag stays where only PyTorch's own index has a build for that CUDA."""
-    release = torch_release(torch) if torch else None
-    if not release or not cuda or cuda not in release.builds:
-        return {}
-    pypis_will_do = release.on_pypi and cuda_serves(cuda, release.on_pypi.cuda)
-    return {} if pypis_will_do else {"torch": tagged(release.version, cuda)}
+def _tagged_versions(read: dict[str, Any], builds: dict[str, str]) -> dict[str, str]:
+    """The versions that keep their CUDA tag, because only the publisher's index has that build."""
+    versions = {}
+    for framework, catalog in CATALOGS.items():
+        version, cuda = read.get(framework.name), builds.get(framework.name)
+        release = catalog.release(version) if version else None
+        if not release or not cuda or cuda not in release.builds:
+            continue
+        if not (release.on_pypi and cuda_serves(cuda, release.on_pypi.cuda)):
+            versions[framework.name] = tagged(release.version, cuda)
+    return versions
 
 
 def _read(key: str, node: Node, problems: Problems) -> Any:
@@ -195,22 +210,35 @@ def check_combination(
         if values.get("cuda") and series(values["cuda"]) != cuda:
             problem = f"{key}: this build is for CUDA {cuda}, but cuda is {values['cuda']}."
             problems.add("spec-bad-value", nodes[key].line, problem, "Remove the +cu part.")
-    misread = "torch" in nodes and nodes["torch"].text.lower() != NONE
-    unpaired = not values.get("torch") and not misread and "torchvision" in nodes
-    if unpaired and values["torchvision"] not in (None, NONE):
-        problem = "torchvision is set, but torch is not."
-        problems.add("spec-missing-key", nodes["torchvision"].line, problem, "Add `torch: 1.12.1`.")
-    _check_tvm(values, nodes, problems)
+    _check_companions(values, nodes, problems)
+    _check_custom_builds(values, nodes, problems)
     for key in ("installer", "installer_sha256"):
-        if key in nodes and values[key] and values.get("toolkit") not in INSTALLER_KINDS:
+        if key in nodes and values[key] and values.get("toolkit") not in INSTALLERS:
             problem = f"{key} is set, but the toolkit does not come from an installer."
-            remedy = "Add `toolkit: runfile` or `toolkit: deb`."
+            remedy = f"Add {' or '.join(f'`toolkit: {name}`' for name in INSTALLERS)}."
             problems.add("spec-missing-key", nodes[key].line, problem, remedy)
 
 
-def _check_tvm(values: dict[str, Any], nodes: dict[str, Node], problems: Problems) -> None:
-    spec = Spec(cuda="", python="", tvm=values.get("tvm"))
-    sources = [None, spec.tvm_release, spec.tvm_wheel, *(it.name for it in values.get("steps", ()))]
-    if spec.tvm not in sources and (node := nodes.get("tvm") or nodes.get("steps")):
-        problem = f"tvm: {quoted(str(spec.tvm))} is not a version, a wheel or the name of a step."
-        problems.add("spec-bad-value", node.line, problem, "Write it like 0.27, or add that step.")
+def _check_companions(values: dict[str, Any], nodes: dict[str, Node], problems: Problems) -> None:
+    for framework in FRAMEWORKS:
+        key, companion = framework.name, framework.companion
+        if not companion or companion.key not in nodes or values[companion.key] in (None, NONE):
+            continue
+        # A framework whose value could not be read has been reported already.
+        was_misread = key in nodes and nodes[key].text.lower() != NONE
+        if not values.get(key) and not was_misread:
+            problem = f"{companion.key} is set, but {key} is not."
+            remedy = f"Add `{key}: {framework.package.example}`."
+            problems.add("spec-missing-key", nodes[companion.key].line, problem, remedy)
+
+
+def _check_custom_builds(
+    values: dict[str, Any], nodes: dict[str, Node], problems: Problems
+) -> None:
+    steps = [step.name for step in values.get("steps", ())]
+    for key, source in custom_builds(values).items():
+        node = nodes.get(key) or nodes.get("steps")
+        if node and ".whl" not in source and source not in steps:
+            problem = f"{key}: {quoted(source)} is not a version, a wheel or the name of a step."
+            remedy = f"Write it like {PACKAGES[key].example}, or add that step."
+            problems.add("spec-bad-value", node.line, problem, remedy)

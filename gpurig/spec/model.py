@@ -3,12 +3,15 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import yaml
 
 from gpurig.compat.stack import Stack
+from gpurig.frameworks import PACKAGES, FrameworkVersions
+from gpurig.toolkits import DEFAULT_TOOLKIT, TOOLKITS
 from gpurig.versions import NONE as NONE
 from gpurig.versions import numbers
 
@@ -41,10 +44,17 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec:
+class Spec(FrameworkVersions):
+    """It also has a field for each framework's key, and for each companion's.
+
+    A companion that is None means the release that pairs with its framework, and NONE means that it
+    is left out. A package that allows a custom build can also hold a wheel's path or address, or
+    the name of a step.
+    """
+
     gpus: tuple[str, ...] = ()
     cuda: str
-    toolkit: str = "conda"
+    toolkit: str = DEFAULT_TOOLKIT
     # A file to use in place of NVIDIA's download, and a hash in place of the published one.
     installer: str | None = None
     installer_sha256: str | None = None
@@ -52,11 +62,6 @@ class Spec:
     cudnn: str | None = None
     nccl: str | None = None
     python: str
-    torch: str | None = None
-    # None means the release that pairs with torch; NONE means no torchvision.
-    torchvision: str | None = None
-    # A release, a wheel's path or address, or a step's name.
-    tvm: str | None = None
     apt: tuple[str, ...] = ()
     security_updates: bool = False
     pip: tuple[str, ...] = ()
@@ -77,35 +82,25 @@ class Spec:
     tests: tuple[str, ...] = ()
 
     @property
-    def tvm_release(self) -> str | None:
-        return self.tvm if self.tvm and re.fullmatch("[0-9.]+", self.tvm) else None
-
-    @property
-    def tvm_wheel(self) -> str | None:
-        return self.tvm if self.tvm and ".whl" in self.tvm else None
-
-    @property
-    def toolkit_is_condas(self) -> bool:
-        return self.toolkit.startswith("conda")
+    def custom_builds(self) -> dict[str, str]:
+        return custom_builds(vars(self))
 
     @property
     def has_nvcc(self) -> bool:
-        return self.toolkit != "conda"
+        return TOOLKITS[self.toolkit].HAS_NVCC
 
     @property
     def stack(self) -> Stack:
+        custom = self.custom_builds
         return Stack(
             gpus=self.gpus,
             cuda=self.cuda,
             python=self.python,
-            torch=self.torch,
-            torchvision=self.torchvision,
             numpy=self._lowest_numpy,
-            tvm=self.tvm_release,
-            own_tvm=self.tvm != self.tvm_release,
+            custom_builds=tuple(custom),
             as_of=self.as_of,
             toolkit=self.toolkit,
-        )
+        ).with_versions({key: self.version(key) for key in PACKAGES if key not in custom})
 
     @property
     def _lowest_numpy(self) -> str | None:
@@ -119,6 +114,16 @@ class Spec:
     @property
     def sha256(self) -> str:
         return hashlib.sha256(json.dumps(self.as_data(), sort_keys=True).encode()).hexdigest()
+
+
+def custom_builds(values: Mapping[str, object]) -> dict[str, str]:
+    """Among a spec's values, the framework keys that name a wheel or a step, and not a release."""
+    texts = {
+        key: str(values.get(key) or "") for key, it in PACKAGES.items() if it.allows_custom_build
+    }
+    return {
+        key: text for key, text in texts.items() if not re.fullmatch(r"[0-9.]*(\+cu[0-9]+)?", text)
+    }
 
 
 def _as_data(value: Any) -> Any:

@@ -22,14 +22,15 @@ class Project:
     dotfiles: list[Dotfile]
     findings: list[Finding]  # Warnings and notes.
     ancestors: tuple[Path, ...]  # The specs that it extends, the nearest first.
-    # Without the lines for torch, which `torch_spec` has taken in.
+    # The requirements files' lines, without those for frameworks.
     requirements: Requirements = field(default_factory=Requirements)
-    torch_spec: Spec | None = None
+    # The spec with the frameworks that those files ask for. None for a bundle's project.
+    effective_spec: Spec | None = None
 
     @property
     def is_on_disk(self) -> bool:
         """False for one that was made from a lock alone, as a bundle's is."""
-        return self.torch_spec is not None
+        return self.effective_spec is not None
 
     @property
     def local_installer(self) -> Path | None:
@@ -52,13 +53,13 @@ def open_project(name_or_path: str | None) -> Project:
     path = locate_spec(name_or_path)
     loaded = load_with_ancestors(path)
     spec = loaded.spec
-    torch_spec, requirements = with_requirements(spec, path.parent)
-    findings = [*check(torch_spec.stack), *requirements.findings]
+    effective_spec, requirements = with_requirements(spec, path.parent)
+    findings = [*check(effective_spec.stack), *requirements.findings]
     if has_errors(findings):
         raise Faulty(*findings)
     folder = path_in_spec(spec.dotfiles, path.parent) if spec.dotfiles else shipped.DOTFILES
     dotfiles, findings = read_dotfiles(folder), [*findings, licence_note(spec)]
-    return Project(path, spec, dotfiles, findings, loaded.ancestors, requirements, torch_spec)
+    return Project(path, spec, dotfiles, findings, loaded.ancestors, requirements, effective_spec)
 
 
 def licence_note(spec: Spec) -> Finding:

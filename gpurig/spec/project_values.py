@@ -6,6 +6,8 @@ from datetime import date
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from gpurig.credentials import has_credentials
+from gpurig.frameworks import PACKAGES
+from gpurig.frameworks.base import Package
 from gpurig.spec import values
 from gpurig.spec.addresses import git_address, is_address, is_ref
 from gpurig.spec.model import NONE
@@ -16,15 +18,13 @@ _DATE = re.compile(r"([0-9]{4})([-/.])([0-9]{1,2})\2([0-9]{1,2})(?:[T ][0-9:.]+ 
 _FIRST_YEAR = 2010
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 _CONDA = re.compile(rf"(?:({_NAME})::)?({_NAME}) *((?:[=<>!~]|[0-9*])[\w.*+!<>=~,| ]{{0,200}})?")
-_CONDA_OWN_KEY = {
+_KEY_FOR_CONDA_NAME = {
     "python": "python",
     "cudatoolkit": "cuda",
     "cuda-version": "cuda",
     "cudnn": "cudnn",
     "nccl": "nccl",
-    "pytorch": "torch",
-    "pytorch-gpu": "torch",
-    "torchvision": "torchvision",
+    **{name: key for key, it in PACKAGES.items() for name in it.conda_names},
 }
 _IMAGE = re.compile(r"[A-Za-z0-9][\w./:-]{0,254}(@sha256:[0-9a-f]{64})?", re.ASCII)
 _SET_BY_GPURIG = ("CUDA_HOME", "CUDA_PATH", "CUDA_VERSION")
@@ -62,7 +62,7 @@ def conda_package(text: str) -> str:
     if channel not in (None, "conda-forge"):
         problem = f"gpurig installs from conda-forge only, not from {channel}."
         raise BadValue(problem, "Leave out the channel, or list the package under pip.")
-    if key := _CONDA_OWN_KEY.get(name):
+    if key := _KEY_FOR_CONDA_NAME.get(name):
         problem = f"Listed here, {name} would not be checked against CUDA and the GPUs."
         raise BadValue(problem, f"Use the {key} key instead.")
     version = re.sub(r"(?<=[=<>!~,|]) +| +(?=[,|])", "", version)
@@ -117,8 +117,8 @@ def command(text: str) -> str:
     return text
 
 
-def tvm(text: str) -> str | None:
-    """A release, a wheel's path or address, or a step's name."""
+def release_or_build(package: Package, text: str) -> str | None:
+    """The value of a key that takes a release, a wheel's path or address, or a step's name."""
     file = text.partition("#")[0].partition("?")[0].rpartition("/")[2]
     if file.endswith(".whl"):
         try:
@@ -127,7 +127,7 @@ def tvm(text: str) -> str | None:
             raise BadValue(f"{quoted(file)} is not a wheel's name.", "Keep its name.") from None
         return archive(text)
     try:
-        return values.tvm(text)
+        return values.optional_version(text, package.example)
     except BadValue:
         if text[:1].isalpha() and re.fullmatch(_NAME, text):
             return step_name(text)

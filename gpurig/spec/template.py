@@ -1,10 +1,10 @@
 """The text of a new spec."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from gpurig.compat.releases import needs_numpy_1
 from gpurig.compat.stack import Stack, driver_range
-from gpurig.compat.tvm_rules import wheel_launches_on
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.frameworks.base import Framework
 from gpurig.spec.model import FORMAT
 
 _COMMENT_COLUMN = 22
@@ -19,16 +19,25 @@ def commented_spec(stack: Stack) -> str:
         (f"toolkit: {stack.toolkit}", "the CUDA libraries, without nvcc"),
         (f"python: {stack.python}", ""),
     ]
-    if stack.torch:
-        numpy = "; NumPy is held below 2 for it" if needs_numpy_1(stack.torch) else ""
-        rows.append((f"torch: {stack.torch}", f"PyPI's newest that fits{numpy}"))
-    if pair := stack.torchvision_release:
-        rows.append((f"torchvision: {pair.version}", "pairs with that torch; or none"))
-    if stack.tvm:
-        where = "" if wheel_launches_on(str(stack.cuda)) else "; on this CUDA it runs on the CPU"
-        rows.append((f"tvm: {stack.tvm}", f"Relax, no Relay{where}; or none"))
+    rows += [row for framework in FRAMEWORKS for row in _framework_rows(stack, framework)]
     rows += [("apt: [git, vim]", "Debian 12 packages"), ("pip: []", "as in [scipy, onnx==1.16.2]")]
     return commented(rows)
+
+
+def _framework_rows(stack: Stack, framework: Framework) -> Iterator[tuple[str, str]]:
+    if not (version := stack.version(framework.name)):
+        return
+    line = f"{framework.name}: {version}"
+    if framework not in CATALOGS:
+        suggested = framework.suggestion(stack)
+        yield line, suggested[1] if suggested else ""
+        return
+    numpy = "; NumPy is held below 2 for it" if framework.needs_numpy_1(version) else ""
+    yield line, f"PyPI's newest that fits{numpy}"
+    chosen = stack.selection(framework)
+    if pair := chosen.companion:
+        comment = f"pairs with that {framework.package.label}; or none"
+        yield f"{chosen.companion_key}: {pair.version}", comment
 
 
 def commented(rows: Sequence[tuple[str, str]]) -> str:

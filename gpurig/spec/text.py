@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from gpurig.spec.problems import Problems
 from gpurig.text import decode
 
 SPACES = "\u00a0\u2002\u2003\u2009\u202f\u3000\u0085\u2028\u2029\f"
@@ -36,14 +35,9 @@ def normalize_name(text: str) -> str:
     return normalize(text).replace("\t", "  ").strip()
 
 
-def typed_lines(raw: bytes) -> list[str]:
+def normalized_lines(raw: bytes) -> list[str]:
     """Return a file's normalized lines, for a reader that looks only for names and versions."""
     return normalize(decode(raw)).split("\n")
-
-
-def clean_text(raw: bytes, problems: Problems) -> str:
-    """Return the text of a YAML file, for `tree.parse`."""
-    return decode(raw)
 
 
 @contextmanager
@@ -65,7 +59,7 @@ def is_normalizing_whole_files() -> bool:
 
 def read_lines(raw: bytes) -> list[str]:
     """Return the lines of a requirements file or an ignore file."""
-    return typed_lines(raw) if is_normalizing_whole_files() else decode(raw).split("\n")
+    return normalized_lines(raw) if is_normalizing_whole_files() else decode(raw).split("\n")
 
 
 def normalize_yaml(text: str) -> str:

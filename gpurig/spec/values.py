@@ -7,16 +7,17 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gpurig.compat.cards import canonical_card, card_names
-from gpurig.compat.cuda import toolkit_sources
 from gpurig.compat.tables import load_table
+from gpurig.frameworks import PACKAGES, imitated_by
 from gpurig.spec.model import FORMAT, IMAGE_PREFIX, NEWEST, NONE
 from gpurig.spec.problems import closest, quoted
+from gpurig.toolkits import TOOLKITS
 from gpurig.versions import numbers
 
 _VERSION = re.compile(r"(?:==?|[vV])? *([0-9]{1,4}(?:\.[0-9]{1,4}){1,2})(?:\.\*|\.x)?")
 _APT_PACKAGE = re.compile(r"([a-z0-9][a-z0-9+.-]{0,200}[a-z0-9+])(=[0-9][A-Za-z0-9.+:~-]{0,200})?")
-_NOT_APACHE_TVM = re.compile(r"tvm|tlcpack.*|apache-tvm-cu.*")
-_OWN_KEY = {"torch": "torch", "pytorch": "torch", "torchvision": "torchvision", "apache-tvm": "tvm"}
+# The packages that have a key of their own, by each name that pip might know them by.
+_KEY_FOR = {name: key for key, it in PACKAGES.items() for name in (it.distribution, *it.aliases)}
 _LONGEST_REQUIREMENT = 1000
 # The kernel reads only so much of a script's first line, which names the prefix.
 _LONGEST_PREFIX = 100
@@ -61,20 +62,8 @@ def optional_version(text: str, example: str) -> str | None:
     return None if text.lower() in (NONE, *_NO) else version(text, example)
 
 
-def torch(text: str) -> str | None:
-    return optional_version(text, "1.12.1")
-
-
-def torchvision(text: str) -> str:
-    return optional_version(text, "0.13.1") or NONE
-
-
-def tvm(text: str) -> str | None:
-    return optional_version(text, "0.27")
-
-
 def toolkit(text: str) -> str:
-    if text.lower() not in (sources := toolkit_sources()):
+    if text.lower() not in (sources := list(TOOLKITS)):
         guess = closest(text, sources)
         remedy = f"Did you mean {guess}?" if guess else f"Use one of {', '.join(sources)}."
         raise BadValue(f"{quoted(text)} is not a source that gpurig installs from.", remedy)
@@ -151,11 +140,6 @@ def apt_package(text: str) -> str:
     return package
 
 
-def is_not_apache_tvm(name: str) -> bool:
-    """Whether this is one of the look-alike projects on PyPI that Apache does not publish."""
-    return bool(_NOT_APACHE_TVM.fullmatch(name))
-
-
 def requirement(text: str) -> str:
     example = "Write a name with an optional version, as in onnx or scipy==1.10.1."
     try:
@@ -168,10 +152,12 @@ def requirement(text: str) -> str:
     if parsed.url:
         remedy = "Put that line in a file, and name the file under requirements."
         raise BadValue(f"{parsed.name} is given by an address.", remedy)
-    if is_not_apache_tvm(parsed.name):
-        problem = f"{parsed.name} on PyPI is not published by Apache TVM."
-        raise BadValue(problem, "Use the tvm key instead, as in `tvm: 0.27`.")
-    if key := _OWN_KEY.get(parsed.name):
+    if real := imitated_by(parsed.name):
+        problem = f"{parsed.name} on PyPI is not published by {real.publisher} {real.label}."
+        raise BadValue(
+            problem, f"Use the {real.key} key instead, as in `{real.key}: {real.example}`."
+        )
+    if key := _KEY_FOR.get(parsed.name):
         problem = f"Listed here, {parsed.name} would not be checked against CUDA and the GPUs."
         raise BadValue(problem, f"Use the {key} key instead.")
     return str(parsed)

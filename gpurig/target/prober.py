@@ -11,6 +11,7 @@ from typing import Any
 
 from gpurig import probe
 from gpurig.findings import ToolFailed
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.probe.children import facts_in
 from gpurig.target.base import Target, how_it_ended
 
@@ -94,6 +95,8 @@ def _packed(extra_files: Mapping[str, bytes]) -> str:
     """Return the probe's package as a zip in base64."""
     folder, buffer = Path(probe.__file__).parent, io.BytesIO()
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.py")}
+    files["scripts/__init__.py"] = b""
+    files |= {f"scripts/{it.name}.py": it.script.source().encode() for it in FRAMEWORKS}
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as package:
         package.writestr("gpurig/__init__.py", "")
         for name, content in {**files, **extra_files}.items():

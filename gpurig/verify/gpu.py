@@ -5,14 +5,15 @@ from typing import Any
 
 from gpurig.compat.cards import capability, code_in_flags, has_code_for
 from gpurig.findings import Finding
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.lock.model import Lock
-from gpurig.probe.frameworks import CHECKS
 from gpurig.probe.judge import NO_GPU
 from gpurig.target.base import Target
 from gpurig.target.prober import Prober, prober_for
 
 FRAMEWORK_SECONDS = 300
-_ARCHITECTURES = "import torch; print(getattr(torch._C, '_cuda_getArchFlags', str)() or '')"
+# The framework that each check belongs to.
+CHECKS = {check: it for it in FRAMEWORKS for check in it.script.checks}
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,10 @@ class GpuRun:
     @property
     def findings(self) -> list[Finding]:
         found = [Finding(**it) for it in self.probe["findings"]] if self.probe else []
-        ways = {checks["tvm"].get("detail") for checks in self.frameworks.values()}
-        return found + [
-            Finding("tvm-launch", "note", f"TVM's kernel was {way}.", "Nothing needs to change.")
-            for way in sorted(filter(None, ways))
-        ]
+        for check, note in (pair for it in FRAMEWORKS for pair in it.script.notes.items()):
+            details = {checks[check].get("detail") for checks in self.frameworks.values()}
+            found += map(note, sorted(filter(None, details)))
+        return found
 
 
 def run_on_gpus(target: Target, lock: Lock | None, python: str | None) -> GpuRun:
@@ -60,10 +60,15 @@ def framework_checks(prober: Prober, device: str) -> dict[str, dict[str, Any]]:
 
 
 def _meant_for(gpus: list[dict[str, Any]], lock: Lock | None, prober: Prober) -> list[int]:
-    """A builder's own card need not be one that the image is for."""
-    if lock is None or not lock.wheel("torch") or not gpus:
-        return [gpu["index"] for gpu in gpus]
-    flags = prober.target.run([prober.python, "-B", "-c", _ARCHITECTURES]).stdout
-    promised = set(map(capability, lock.gpus))
-    code = code_in_flags(flags)[0] or promised
-    return [it["index"] for it in gpus if it["sm"] in promised or has_code_for(it["sm"], code, ())]
+    """The indexes of the GPUs that the spec names, or that every framework has code for.
+
+    The machine that verifies an image may have a card that the image was never meant for.
+    """
+    for framework in FRAMEWORKS:
+        program = framework.script.architectures
+        if program and gpus and lock and lock.wheel(framework.package.distribution):
+            flags = prober.target.run([prober.python, "-B", "-c", program]).stdout
+            promised = set(map(capability, lock.gpus))
+            code = code_in_flags(flags)[0] or promised
+            gpus = [it for it in gpus if it["sm"] in promised or has_code_for(it["sm"], code, ())]
+    return [gpu["index"] for gpu in gpus]

@@ -12,7 +12,6 @@ import pytest
 from testinfra.backend.base import BaseBackend, CommandResult
 from testinfra.host import Host
 
-from gpurig.compat.tvm_rules import wheel_launches_on
 from gpurig.findings import ToolFailed
 from gpurig.layers.environment import Layout
 from gpurig.lock.model import Lock
@@ -71,8 +70,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_ASSIGNMENT] = pickle.loads(config.getoption("assignment").read_bytes())
     for marker in (
         "finding(code): the finding that a failure gives",
-        "needs(*names): applies only to a lock with these packages, nvcc or tvm-cuda; or to "
-        "an image, a host or the default-prefix",
+        "needs(*names): applies only to a lock with these packages or nvcc; or to an image, a "
+        "host or the default-prefix",
+        "needs_lock(that): applies only to a lock for which this function returns true",
         "shipped_dotfiles: applies only to gpurig's own dotfiles",
         "gpu: launches kernels",
     ):
@@ -87,7 +87,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         return
     locked = lock.parts
     locked |= {"nvcc"} if lock.compiler else set()
-    locked |= {"tvm-cuda"} if wheel_launches_on(lock.cuda) else set()
     installation = config.stash[_ASSIGNMENT].installation
     locked.add("host" if installation.manifest else "image")
     if installation.layout.is_default:
@@ -98,6 +97,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
     def applies(item: pytest.Item) -> bool:
         if item.get_closest_marker("shipped_dotfiles") and lock.dotfiles is not None:
+            return False
+        if not all(marker.kwargs["that"](lock) for marker in item.iter_markers("needs_lock")):
             return False
         return all(locked.issuperset(marker.args) for marker in item.iter_markers("needs"))
 

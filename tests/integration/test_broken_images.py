@@ -7,9 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from gpurig.findings import has_errors
-from gpurig.probe.frameworks import CHECKS
 from gpurig.target.container import container_target
-from gpurig.verify.gpu import run_on_gpus
+from gpurig.verify.gpu import CHECKS, run_on_gpus
 from gpurig.verify.report import Report
 from gpurig.verify.run import verify_target
 from gpurig.verify.suite import carried_lock, run_checks

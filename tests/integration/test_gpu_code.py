@@ -7,10 +7,9 @@ import sys
 import pytest
 
 from gpurig.probe import driver, kernels, nvml
-from gpurig.probe.frameworks import CHECKS
 from gpurig.target.container import container_target
 from gpurig.target.prober import prober_for
-from gpurig.verify.gpu import framework_checks
+from gpurig.verify.gpu import CHECKS, framework_checks
 from tests.support.nvidia_binaries import assemble, real_driver
 from tests.support.running import CHECKOUT, gpurig
 from tests.support.sshd import ssh_server
@@ -34,7 +33,7 @@ def test_kernels_assemble(name, sm, tmp_path):
 
 
 def test_tvms_ptx_assembles(in_image, tmp_path):
-    source = b"from .tvm_kernel import generated_ptx\nprint(generated_ptx(37))"
+    source = b"from .scripts.tvm import generated_ptx\nprint(generated_ptx(37))"
     ptx = in_image.run("show", [], 120, {"show.py": source}).stdout
     for sm in (37, 120):
         assert "entry function 'main_kernel'" in assemble(ptx, sm, tmp_path)

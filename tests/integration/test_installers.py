@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from gpurig.compat.installers import INSTALLER_KINDS, installer_versions, published_installer
 from gpurig.layers.build import build_layers
 from gpurig.layers.cache import cached_layer
 from gpurig.layers.plan import os_plan, plan_layers
@@ -15,6 +14,7 @@ from gpurig.sandbox.machine import Machine
 from gpurig.spec.model import Spec
 from gpurig.store.store import Store, file_sha256
 from gpurig.target.container import container_target
+from gpurig.toolkits import INSTALLERS
 from tests.support.nvidia_installers import publish
 from tests.support.running import gpurig, needs_root
 
@@ -60,8 +60,8 @@ def cuda_layer(parent, nvidia, tiny_env, monkeypatch):
     return build
 
 
-@pytest.mark.parametrize("version", installer_versions("runfile"))
-@pytest.mark.parametrize("kind", INSTALLER_KINDS)
+@pytest.mark.parametrize("version", [it.version for it in INSTALLERS["runfile"].published()])
+@pytest.mark.parametrize("kind", INSTALLERS)
 def test_every_release_gets_the_usual_shape(cuda_layer, kind, version):
     with cuda_layer(kind, version).entries() as entries:
         paths = {entry.path for entry in entries if entry.kind != "dir"}
@@ -77,7 +77,7 @@ def test_every_release_gets_the_usual_shape(cuda_layer, kind, version):
 
 
 @needs_root
-@pytest.mark.parametrize("kind", INSTALLER_KINDS)
+@pytest.mark.parametrize("kind", INSTALLERS)
 def test_both_sandboxes_give_one_layer(cuda_layer, kind, monkeypatch):
     in_docker = cuda_layer(kind, "10.2.89").digest
     monkeypatch.setattr("gpurig.layers.build.cached_layer", _only_the_os)
@@ -90,7 +90,7 @@ def _only_the_os(name, key):
 
 def test_published_hash_is_enforced(parent, spec, nvidia, tiny_env, new_tag):
     publish(nvidia, "runfile", "10.2.89")
-    published = published_installer("runfile", "10.2").sha256
+    published = INSTALLERS["runfile"].find("10.2").sha256
     assert read_lock(parent.with_suffix(".lock")).installer.sha256 == published
     ran = gpurig(*BUILD, "--tag", new_tag(), cwd=spec(), env=tiny_env)
     assert (ran.status, f"not {published}" in ran.errors[0]["problem"]) == (3, True)

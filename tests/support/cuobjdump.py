@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from gpurig.image.unpack import unpack
 from gpurig.layers.conda import extract_package
-from gpurig.layers.debian_toolkit import debian_toolkit_entries
+from gpurig.layers.toolkit import unpacked_toolkit_entries
 from gpurig.lock.addresses import addresses
 from gpurig.lock.file import read_lock
 from gpurig.lock.model import CondaPackage, Wheel
@@ -17,6 +17,7 @@ from gpurig.progress import Progress
 from gpurig.spec.locate import lock_path, shipped_specs
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
+from gpurig.toolkits.debian import SOURCE
 from tests.support.tools import TOOLS
 
 _MAY_HOLD_GPU_CODE = re.compile(r"(lib)?(cu(?!rl)|nv|npp|nccl)|torch|triton|apache-tvm")
@@ -55,7 +56,10 @@ def unpacked(spec, package):
                 folder = extract_package(package, store, work)
             else:
                 folder.mkdir()
-                unpack(debian_toolkit_entries([package], package.version, store, work), folder)
+                unpack(
+                    unpacked_toolkit_entries(SOURCE, [package], package.version, store, work),
+                    folder,
+                )
             yield folder
     finally:
         if not was_held:

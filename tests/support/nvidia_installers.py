@@ -2,8 +2,8 @@
 
 import hashlib
 
-from gpurig.compat.installers import published_installer
 from gpurig.layers.placeholders import placeholder_library
+from gpurig.toolkits import INSTALLERS
 from gpurig.versions import series
 from tests.support.debian_repo import deb_bytes
 from tests.support.python_repos import tar_bytes
@@ -115,7 +115,7 @@ def local_repository(version, libraries=None):
 def publish(mirror, kind, version, libraries=None):
     """Puts the stand-in where NVIDIA's would be, and returns its path and sha256."""
     content = (runfile if kind == "runfile" else local_repository)(version, libraries)
-    path = mirror / published_installer(kind, version).path
+    path = mirror / INSTALLERS[kind].find(version).path
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path, hashlib.sha256(content).hexdigest()

@@ -2,13 +2,12 @@
 
 import pytest
 
+from gpurig.frameworks import PACKAGES
 from gpurig.versions import series
 
 MODULES = {
     "numpy": "numpy",
-    "torch": "torch",
-    "torchvision": "torchvision",
-    "apache-tvm": "tvm",
+    **{it.distribution: key for key, it in PACKAGES.items()},
     "onnx": "onnx",
 }
 

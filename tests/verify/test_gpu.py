@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpurig.probe.frameworks import CHECKS
+from gpurig.verify.gpu import CHECKS
 
 pytestmark = pytest.mark.gpu
 
@@ -21,8 +21,8 @@ def test_gpus_pass_the_probe(gpu_run):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.needs("apache-tvm" if name == "tvm" else "torch"))
-        for name in CHECKS
+        pytest.param(name, marks=pytest.mark.needs(framework.package.distribution))
+        for name, framework in CHECKS.items()
     ],
 )
 def test_gpu_matches_the_cpu(gpu_run, name):

@@ -1,5 +1,6 @@
 import pytest
 
+from gpurig.frameworks.tvm import wheel_launches_on
 from gpurig.layers.environment import STUBS
 
 
@@ -22,7 +23,8 @@ def test_tvm_kernel_runs_on_the_cpu(python):
     assert error < 1e-4, f"TVM's matrix product is off by {error}"
 
 
-@pytest.mark.needs("apache-tvm", "tvm-cuda", "torch")
+@pytest.mark.needs("apache-tvm", "torch")
+@pytest.mark.needs_lock(that=lambda lock: wheel_launches_on(lock.cuda))
 @pytest.mark.finding("tvm-without-cuda")
 def test_tvm_loads_its_cuda_runtime_and_compiles(python):
     """The stub takes the driver's place, so nothing is launched."""

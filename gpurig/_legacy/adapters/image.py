@@ -21,6 +21,6 @@ def archive_at(path: Path) -> AbstractContextManager[ImageArchive[list[Member]]]
     return open_image_archive(path, read_archived_layer)
 
 
-class CardJudge(kernels.CardJudge):
+class CardJudge(kernels.PackageJudge):
     def outcome(self, package: str, card: Card, driver: str | None) -> kernels.PackageVerdict:
         return self.judge(package, card, driver)

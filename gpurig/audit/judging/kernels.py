@@ -118,7 +118,7 @@ class PackageVerdict:
     driver: str | None = None
 
 
-class CardJudge:
+class PackageJudge:
     """Judges the packages that hold kernels. `packages` has the paths of those files by package."""
 
     def __init__(self, system: System) -> None:

@@ -12,10 +12,12 @@ from gpurig.audit import names
 from gpurig.audit.judging.system import System, python_root
 from gpurig.audit.names import short_list, short_path_list
 from gpurig.findings import Finding, Severity
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.versions import numbers
 
 _STRICT_GLIBC = (2, 41)
-_TVM_RUNTIME = "/libtvm_runtime_cuda.so"
+# By the end of its path, a framework's own finding for a library that lacks its CUDA runtime.
+_WITHOUT_RUNTIME = dict(pair for it in FRAMEWORKS for pair in it.binaries.without_runtime.items())
 
 _DLOPENED_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so", "libnvidia-ml.so")
 # A real driver library has megabytes, so a file smaller than this is a stub.
@@ -59,10 +61,9 @@ def _missing_libraries(system: System) -> Iterator[Finding]:
     is_whole, minor = system.subject.is_whole_system, {}
     for name, paths in sorted(system.missing.items()):
         if runtime := names.runtime_version(name):
-            yield from (
-                _tvm_runtime(it, name, runtime) for it in paths if it.endswith(_TVM_RUNTIME)
-            )
-            paths = [it for it in paths if not it.endswith(_TVM_RUNTIME)]
+            for ending, finding in _WITHOUT_RUNTIME.items():
+                yield from (finding(it, name, runtime) for it in paths if it.endswith(ending))
+                paths = [it for it in paths if not it.endswith(ending)]
         if not paths or (not is_whole and names.is_system(name)):
             continue
         essential = [it for it in paths if it in system.essential and is_whole]
@@ -93,16 +94,6 @@ def _not_found(system: System, name: str, paths: list[str], severity: Severity) 
         remedy = "Wherever this is installed must provide it."
     return Finding(
         code, severity, f"The loader finds no {name} for {short_path_list(paths)}.", remedy
-    )
-
-
-def _tvm_runtime(path: str, name: str, cuda: str) -> Finding:
-    return Finding(
-        "tvm-cuda-runtime",
-        "warning",
-        f"TVM's own CUDA runtime needs CUDA {cuda.removesuffix('.0')}: the loader finds no {name} "
-        f"for {path}. TVM runs on the CPU and generates GPU code, but cannot launch it.",
-        "Run GPU work through PyTorch, or use that CUDA.",
     )
 
 

@@ -11,14 +11,16 @@ from elftools.elf.structs import ELFStructs
 
 from gpurig.audit.model import Binary, Malformed
 from gpurig.audit.names import cuda_family
-from gpurig.audit.reading.gpu_code import Fatbins, plain_ptx
+from gpurig.audit.reading.gpu_code import Fatbins, find_plain_ptx
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.image.tar_reader import Buffer
 
 MAGIC = b"\x7fELF"
 # __nv_relfatbin holds code that is still to be linked. It is read only if .nv_fatbin is absent.
 _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".ldata")
-_TVM_SYMBOLS = (b"__tvm_dev_mblob\0", b"__tvm_ffi__library_bin\0")
+# These mark a library that a framework compiled, whose kernels can lie in its data.
+COMPILED_SYMBOLS = [name + b"\0" for it in FRAMEWORKS for name in it.binaries.compiled_symbols]
 _GLIBC = re.compile(rb"(?:release version |\0GLIBC_)2\.([0-9]{1,3})")
 _LONGEST_STRING = 16384
 _MOST_DYNAMIC_ENTRIES = 1024
@@ -110,11 +112,13 @@ class _Elf:
                 return
         whole = [self._span(0, self._size, "content")]
         spans = [sections[it] for it in _DATA_SECTIONS if it in sections] if sections else whole
-        by_tvm = any(self._data.find(it, *self._dynamic_strings) >= 0 for it in _TVM_SYMBOLS)
+        is_generated = any(
+            self._data.find(it, *self._dynamic_strings) >= 0 for it in COMPILED_SYMBOLS
+        )
         for span in spans if search_data or not sections else ():
-            for code in plain_ptx(self._data, *span, by_tvm):
+            for code in find_plain_ptx(self._data, *span, is_generated):
                 fatbins.add((code,))
-            if by_tvm or not sections:
+            if is_generated or not sections:
                 fatbins.search(*span)
 
     def _dynamic(self, segment: Any, loaded: list[Any]) -> dict[str, list[str]]:

@@ -158,7 +158,7 @@ class Fatbins:
         return packed
 
 
-def plain_ptx(data: Buffer, start: int, end: int, by_tvm: bool) -> Iterator[Code]:
+def find_plain_ptx(data: Buffer, start: int, end: int, is_generated: bool) -> Iterator[Code]:
     """Yield the target of each PTX module in the range that has a kernel.
 
     Libraries that TVM compiles hold their PTX as plain text. Compilers hold the same directives as
@@ -172,6 +172,6 @@ def plain_ptx(data: Buffer, start: int, end: int, by_tvm: bool) -> Iterator[Code
             last = end if following < 0 else following
             if (terminator := data.find(b"\0", found, last)) >= 0:
                 last = terminator
-            if (_KERNEL_OR_FUNCTION if by_tvm else _KERNEL).search(data, found, last):
+            if (_KERNEL_OR_FUNCTION if is_generated else _KERNEL).search(data, found, last):
                 yield Code("ptx", int(name[1]), name[2].decode(), int(version[1] + version[2]))
         found = following

@@ -15,6 +15,8 @@ from typing import Any, cast
 from pydantic import TypeAdapter
 
 from gpurig.audit.model import Member
+from gpurig.audit.names import OPTIONAL
+from gpurig.audit.reading.elf import COMPILED_SYMBOLS
 from gpurig.audit.reading.members import read_layer
 from gpurig.audit.tree import Subject, Tree
 from gpurig.findings import BadInput
@@ -182,4 +184,6 @@ def _reader_digest() -> bytes:
     folder = Path(__file__).parent
     sources = [folder.parent / "model.py", folder.parent / "names.py", *sorted(folder.glob("*.py"))]
     sources.append(Path(tar_reader.__file__))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+    return hashlib.sha256(
+        b"".join([*map(Path.read_bytes, sources), *COMPILED_SYMBOLS, OPTIONAL.pattern.encode()])
+    ).digest()

@@ -1,13 +1,21 @@
-"""Examines a target from its PCI bus up to torch and TVM."""
+"""Examines a target from its PCI bus up to its frameworks."""
 
+from gpurig.compat.stack import PARTS
 from gpurig.doctor.causes import Diagnosis
 from gpurig.doctor.live.driver import driver_findings, driver_works
-from gpurig.doctor.live.frameworks import torch_findings, tvm_findings
+from gpurig.doctor.live.frameworks import framework_findings
 from gpurig.doctor.live.survey import Loaded, Machine, load, survey_machine
 from gpurig.findings import BadInput, Finding, by_severity
+from gpurig.findings.messages import listed
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
 from gpurig.target.base import Target
 
-_SHOWN = ("python", "torch", "torch_cuda", "torchvision", "numpy", "tvm")
+# The facts to show: every version, and the CUDA of each framework's build after that framework.
+_SHOWN = [
+    fact
+    for part in PARTS[PARTS.index("python") :]
+    for fact in ((part, f"{part}_cuda") if part in {it.name for it in CATALOGS} else (part,))
+]
 _LIBRARIES = ("libcuda", "libcudart", "libcudnn")
 
 
@@ -23,12 +31,13 @@ def diagnose_target(target: Target, python: str | None = None, root: str = "") -
     facts = cuda.facts
     if interpreter and cuda.facts:
         has_driver = driver_works(machine, cuda)
-        torch = load(target, interpreter, "torch", *["--gpu"] * has_driver)
-        tvm = load(target, interpreter, "tvm")
-        findings += torch_findings(machine, torch) + tvm_findings(tvm, has_driver)
-        facts = facts | torch.facts | tvm.facts
+        for framework in FRAMEWORKS:
+            run = load(target, interpreter, framework.name, *["--gpu"] * has_driver)
+            findings += framework_findings(framework, machine, run, has_driver)
+            facts = facts | run.facts
     else:
-        problem = "No Python 3.6 or later is on the PATH, so CUDA, torch and TVM were not loaded."
+        names = listed(["CUDA", *(it.package.label for it in FRAMEWORKS)])
+        problem = f"No Python 3.6 or later is on the PATH, so {names} were not loaded."
         findings.append(Finding("not-examined", "warning", problem, "Name one with --python."))
     first_of_each: dict[str, Finding] = {}
     for finding in by_severity(findings):
@@ -41,6 +50,6 @@ def _found(machine: Machine, facts: dict[str, object]) -> dict[str, str]:
     found |= {name: machine.get(name) for name in ("kernel", "nvcc", "gcc")}
     found |= {name: facts.get(name) or machine.get(name) for name in _LIBRARIES}
     found |= {name: facts.get(name) for name in _SHOWN}
-    if "torch" in facts:
+    if any(it.name in facts for it in CATALOGS):
         found["gpu_kernels"] = "ran" if facts.get("kernels_ran") else "did not run"
     return {name: str(value) for name, value in found.items() if value}

@@ -1,65 +1,79 @@
-"""Judges what torch and TVM did when they were loaded. Does no I/O."""
+"""Judges what a framework did when it was loaded in a target. Does no I/O."""
 
 from collections.abc import Iterator
 
 from gpurig.compat.cards import code_in_flags, has_code_for
-from gpurig.compat.nearest import newest_stack
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
 from gpurig.doctor.causes import cause_finding
-from gpurig.doctor.commands import misfits, torch_command
+from gpurig.doctor.commands import misfits, newest_install
 from gpurig.doctor.live.survey import Loaded, Machine
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding
+from gpurig.frameworks import CATALOGS
+from gpurig.frameworks.base import Framework
 from gpurig.versions import BuildVersion, numbers, series, tagged
 
-# The tables say why a step failed. They do not overrule one that worked.
-_CODES_BY_STEP = {
-    "numpy": ("numpy-abi",),
-    "torchvision": ("torchvision-mismatch",),
-    "kernel": ("driver-too-old", "gpu-too-new", "gpu-too-old"),
-}
+
+def framework_findings(
+    framework: Framework, machine: Machine, run: Loaded, has_driver: bool
+) -> list[Finding]:
+    """The faults of one framework. There are none if it is simply not installed."""
+    if f"{framework.name}_cuda" not in run.facts:
+        return _load_failure(framework, run)
+    own_rules = [
+        cause_finding(it.code, it.problem, it.remedy, it.severity)
+        for it in framework.live_findings(run.facts, has_driver)
+    ]
+    if framework not in CATALOGS:
+        return own_rules
+    findings = list(_build_findings(framework, machine, run)) or _load_failure(framework, run)
+    return [*findings, *_toolkit_findings(framework, machine, run), *own_rules]
 
 
-def torch_findings(machine: Machine, torch: Loaded) -> list[Finding]:
-    facts = torch.facts
-    if "torch" not in facts:
-        return _failure("torch", torch, "torch_error")
-    stack, findings = _stack(machine, torch), []
-    if not facts["torch_cuda"]:
-        findings.append(_cpu_only(machine, facts["torch"]))
+def _build_findings(framework: Framework, machine: Machine, run: Loaded) -> Iterator[Finding]:
+    """Explain each step of the script that failed. The tables never overrule one that worked."""
+    facts, package, faults = run.facts, framework.package, CATALOGS[framework].faults
+    stack, has_cuda = _stack(framework, machine, run), facts[f"{package.key}_cuda"]
+    if not has_cuda:
+        yield _cpu_only(framework, machine, facts[package.key])
+    codes_by_step = {"numpy": ["numpy-abi"]}
+    if framework.companion:
+        codes_by_step[framework.companion.key] = [faults.companion_release.code]
+    codes_by_step["kernel"] = ["driver-too-old", "gpu-too-new", "gpu-too-old"]
     by_tables = misfits(stack, machine.get("distribution"))
-    for step, codes in _CODES_BY_STEP.items():
+    for step, codes in codes_by_step.items():
         known = [misfit for misfit in by_tables if misfit.code in codes]
-        if step == "kernel" and facts["torch_cuda"] and not facts.get("kernels_ran"):
-            known = _by_own_code(stack, facts.get("torch_code", ""), known)
-            findings += known
+        if step == "kernel" and has_cuda and not facts.get("kernels_ran"):
+            flags = facts.get(f"{package.key}_code", "")
+            known = _by_reported_code(package.label, stack, flags, known)
+            yield from known
         if error := facts.get(f"{step}_error"):
-            findings += known or _error(f"torch's {step} check", error)
-    if not findings:
-        findings += _failure("torch", torch, "torch_error")
-    return [*findings, *_toolkit_findings(machine, torch)]
+            yield from known or _error(f"{package.label}'s {step} check", error)
 
 
-def _stack(machine: Machine, torch: Loaded) -> Stack:
-    facts = torch.facts
-    version = read_version("torch", facts["torch"])
-    cuda = read_version("cuda", facts["torch_cuda"] or "")
+def _stack(framework: Framework, machine: Machine, run: Loaded) -> Stack:
+    """The stack that the target really has, as far as this framework's script reported it."""
+    facts, key = run.facts, framework.name
+    version = read_version(key, facts[key])
+    cuda = read_version("cuda", facts[f"{key}_cuda"] or "")
     if version and cuda and "+" not in version:
         version = tagged(version, cuda)
+    versions = {it.key: read_version(it.key, facts.get(it.key, "")) for it in framework.packages}
+    versions[key] = version if cuda or not version else BuildVersion.of(version).release
     return Stack(
         gpus=machine.gpus,
         driver=machine.driver,
         cuda=cuda if not version or BuildVersion.of(version).unofficial else None,
         python=read_version("python", facts["python"]),
-        torch=version if cuda or not version else BuildVersion.of(version).release,
-        torchvision=read_version("torchvision", facts.get("torchvision", "")),
         numpy=read_version("numpy", facts.get("numpy", "")),
-    )
+    ).with_versions(versions)
 
 
-def _by_own_code(stack: Stack, flags: str, by_tables: list[Finding]) -> list[Finding]:
-    """A build's own list of architectures is believed before the tables."""
+def _by_reported_code(
+    label: str, stack: Stack, flags: str, by_tables: list[Finding]
+) -> list[Finding]:
+    """Correct the tables' findings with the architectures that the build itself lists."""
     sass, ptx = code_in_flags(flags)
     if not sass:
         return by_tables
@@ -70,48 +84,36 @@ def _by_own_code(stack: Stack, flags: str, by_tables: list[Finding]) -> list[Fin
     if any(it.code.startswith("gpu") for it in by_tables) or has_code_for(card.capability, (), ptx):
         return by_tables
     code = "gpu-too-old" if card.capability < min(sass) else "gpu-too-new"
-    return [*by_tables, cause_finding(code, f"torch has code for {flags}, and none for {card}.")]
+    return [*by_tables, cause_finding(code, f"{label} has code for {flags}, and none for {card}.")]
 
 
-def _cpu_only(machine: Machine, version: str) -> Finding:
-    stack = newest_stack(machine.gpus, None, machine.driver) if machine.gpus else None
-    command = torch_command(stack) if stack else None
-    remedy = (
-        f"On Python {stack.python} or a little earlier, run {command}."
-        if stack and command
-        else None
+def _cpu_only(framework: Framework, machine: Machine, version: str) -> Finding:
+    install = newest_install(framework, machine.gpus, machine.driver) if machine.gpus else None
+    fault = CATALOGS[framework].faults.cpu_only
+    return cause_finding(
+        fault.code,
+        f"{framework.package.label} {version} is a build without CUDA.",
+        f"On Python {install[0]} or a little earlier, run {install[1]}."
+        if install
+        else fault.remedy,
     )
-    return cause_finding("torch-cpu-only", f"torch {version} is a build without CUDA.", remedy)
 
 
-def _toolkit_findings(machine: Machine, torch: Loaded) -> Iterator[Finding]:
-    nvcc, own = read_version("cuda", machine.get("nvcc") or ""), torch.facts["torch_cuda"]
-    if nvcc and own and numbers(nvcc)[0] != numbers(series(own))[0]:
-        problem = f"nvcc is CUDA {nvcc} and torch is for {own}, so extensions will not build."
-        yield cause_finding("toolkit-torch-mismatch", problem, severity="warning")
-
-
-def tvm_findings(tvm: Loaded, has_driver: bool) -> list[Finding]:
-    facts = tvm.facts
-    if "tvm_cuda" not in facts:
-        return _failure("TVM", tvm, "tvm_error")
-    findings = []
-    # Its CUDA runtime loads only where the driver does.
-    if has_driver and not facts["tvm_cuda"]:
-        problem = f"TVM {facts['tvm']} has no CUDA runtime here, and runs on the CPU only."
-        findings.append(cause_finding("tvm-without-cuda", problem, severity="warning"))
-    if not facts["relay"]:
-        findings.append(
-            cause_finding("tvm-relay-missing", f"TVM {facts['tvm']} has no Relay.", severity="note")
+def _toolkit_findings(framework: Framework, machine: Machine, run: Loaded) -> Iterator[Finding]:
+    nvcc = read_version("cuda", machine.get("nvcc") or "")
+    built_for, label = run.facts[f"{framework.name}_cuda"], framework.package.label
+    if nvcc and built_for and numbers(nvcc)[0] != numbers(series(built_for))[0]:
+        problem = (
+            f"nvcc is CUDA {nvcc} and {label} is for {built_for}, so extensions will not build."
         )
-    return findings
+        fault = CATALOGS[framework].faults.toolkit
+        yield cause_finding(fault.code, problem, fault.remedy, severity="warning")
 
 
-def _failure(name: str, run: Loaded, key: str) -> list[Finding]:
-    """Nothing, if it is merely not installed."""
-    if key in run.facts:
-        return _error(f"Loading {name}", run.facts[key])
-    return _error(f"Loading {name}", run.stopped) if run.stopped else []
+def _load_failure(framework: Framework, run: Loaded) -> list[Finding]:
+    """The error that the framework's script raised, or the reason why it did not finish."""
+    error = run.facts.get(f"{framework.name}_error") or run.stopped
+    return _error(f"Loading {framework.package.label}", error) if error else []
 
 
 def _error(doing: str, output: str) -> list[Finding]:

@@ -10,13 +10,14 @@ from typing import Any
 from gpurig.compat.cards import canonical_card, card_with_pci_id
 from gpurig.compat.parsing import read_version
 from gpurig.findings import ToolFailed
+from gpurig.frameworks import FRAMEWORKS
 from gpurig.probe import loaded
 from gpurig.probe.children import facts_in
 from gpurig.target.base import Target, how_it_ended
 
 _SCRIPT = Path(loaded.__file__).with_name("survey.sh")
 # A p2.16xlarge without persistence takes half a minute to wake its 16 GPUs.
-SECONDS = {"survey": 60, "driver": 60, "torch": 240, "tvm": 120}
+SECONDS = {"survey": 60, "driver": 60} | {it.name: it.script.seconds for it in FRAMEWORKS}
 _SMI_ROW = re.compile(r"([^,]+), ([0-9.]+), ([^,]+), ([^,]+)")
 
 
@@ -80,7 +81,9 @@ def survey_machine(target: Target, root: str = "") -> Machine:
 
 def load(target: Target, python: str, subject: str, *options: str) -> Loaded:
     source = Path(loaded.__file__).read_text()
-    done = target.run([python, "-B", "-c", source, subject, *options], seconds=SECONDS[subject])
+    script = [it.script.source() for it in FRAMEWORKS if it.name == subject]
+    command = [python, "-B", "-c", source, subject, *script, *options]
+    done = target.run(command, seconds=SECONDS[subject])
     facts = {name: value for line in facts_in(done.stdout) for name, value in line.items()}
     finished = facts.pop("finished", False)
     return Loaded(facts, None if finished else how_it_ended(done, SECONDS[subject]))

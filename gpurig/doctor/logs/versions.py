@@ -6,14 +6,14 @@ from functools import cached_property
 
 from gpurig.compat.cards import capability
 from gpurig.compat.cuda import cuda_release
-from gpurig.compat.nearest import newest_stack
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
 from gpurig.doctor.causes import Cause, causes
-from gpurig.doctor.commands import gcc_command, misfits, torch_command
+from gpurig.doctor.commands import gcc_command, misfits, newest_install
 from gpurig.doctor.drivers import driver_command
 from gpurig.findings import Finding
-from gpurig.versions import BuildVersion, tagged
+from gpurig.frameworks import CATALOGS, FRAMEWORKS
+from gpurig.versions import tagged
 
 # No toolkit or framework has dropped a later card, and all since 2017 know the earlier ones.
 _FIRST_MODERN_SM = 75
@@ -40,18 +40,24 @@ class Versions:
 
     @cached_property
     def running(self) -> Stack:
-        torch, cuda = self._version("torch"), self._version("cuda", "torch_cuda")
-        if torch and cuda and "+" not in torch:
-            torch = tagged(torch, cuda)
+        """The stack that the logged program ran on."""
+        versions: dict[str, str | None] = {}
+        cudas = []
+        for framework in CATALOGS:
+            key = framework.name
+            versions |= {it.key: self._version(it.key) for it in framework.packages}
+            cudas.append(self._version("cuda", f"{key}_cuda"))
+            if (version := versions[key]) and cudas[-1] and "+" not in version:
+                versions[key] = tagged(version, cudas[-1])
+        cuda = next(filter(None, cudas), None) or self._version("cuda", "needed_cuda")
         return Stack(
             gpus=(self.facts["gpu"],) if "gpu" in self.facts else (),
             driver=self._driver,
-            cuda=None if torch else cuda or self._version("cuda", "needed_cuda"),
+            # A framework's version says which CUDA it runs on.
+            cuda=None if any(versions[it.name] for it in CATALOGS) else cuda,
             python=self._version("python"),
-            torch=torch,
-            torchvision=self._version("torchvision"),
             numpy=self._version("numpy"),
-        )
+        ).with_versions(versions)
 
     @cached_property
     def misfits(self) -> dict[str, Finding]:
@@ -85,21 +91,22 @@ class Versions:
         favoured = set()
         if self._sm:
             favoured.add("gpu-too-new" if self._sm >= _FIRST_MODERN_SM else "gpu-too-old")
-        if self.running.torch and BuildVersion.of(self.running.torch).cpu_only:
-            favoured.add("torch-cpu-only")
+        for chosen in self.running.selections:
+            if chosen.version and chosen.version.cpu_only:
+                favoured.add(chosen.catalog.faults.cpu_only.code)
         return favoured
 
     @property
     def doubted(self) -> set[str]:
         """Causes that the versions speak against."""
         stack, doubted = self.running, set()
-        if stack.driver and (stack.cuda or "+cu" in str(stack.torch)):
+        if stack.driver and (stack.cuda or any("+cu" in str(it.text) for it in stack.selections)):
             doubted.add("driver-too-old")
         if stack.driver and stack.gpus:
             doubted.add("driver-too-new")
-        if stack.torch_build:
+        if any(it.build for it in stack.selections):
             doubted.add("no-such-build")
-        if stack.torch_release and stack.python:
+        if stack.python and any(it.release for it in stack.selections):
             doubted.add("python-mismatch")
         if stack.gpus:
             doubted.add("no-gpu")
@@ -120,22 +127,24 @@ class Versions:
                 remedy = f"Install {command}, and reboot." if command else None
                 return f"Its last branch is {branch}.", remedy
             case "driver-too-old", _ if self._driver_cuda:
-                return f"It supports CUDA up to {self._driver_cuda}.", self._older_torch()
+                return f"It supports CUDA up to {self._driver_cuda}.", self._older_framework()
             case "driver-too-old", {"needed_cuda": cuda} if known := cuda_release(cuda):
                 needed = known.full_driver or known.lowest_driver
                 command = driver_command(replace(self.running, driver=needed), None)
                 return f"CUDA {cuda} needs driver {needed}.", f"Install {command}, and reboot."
             case "driver-library-mismatch", {"driver": module, "driver_library": library}:
                 return f"The module is {module}, and the libraries are {library}.", None
+        for framework, catalog in CATALOGS.items():
+            built_for = self.facts.get(f"{framework.name}_cuda")
+            if code == catalog.faults.toolkit.code and built_for:
+                remedy = causes()[code].remedy.replace("X.Y", built_for)
+                return f"{framework.package.label} is built for CUDA {built_for}.", remedy
         return self._software_specifics(code)
 
     def _software_specifics(self, code: str) -> tuple[str, str | None]:
         match code, self.facts:
             case "gcc-too-new", {"gcc_limit": limit}:
                 return f"Its limit is gcc {limit}.", f"Run {gcc_command(limit)}."
-            case "toolkit-torch-mismatch", {"torch_cuda": cuda}:
-                remedy = causes()[code].remedy.replace("X.Y", cuda)
-                return f"torch is built for CUDA {cuda}.", remedy
             case "cuda-library-missing", {"library": library}:
                 return f"It is {library}.", _library_remedy(library)
             case "image-deleted", {"image": image}:
@@ -148,14 +157,13 @@ class Versions:
                 return f"It is sm_{self._sm}.", remedy
         return "", None
 
-    def _older_torch(self) -> str | None:
-        stack = newest_stack(self.running.gpus, None, self._driver)
-        command = torch_command(stack) if stack else None
-        if stack is None or command is None:
-            return None
-        return (
+    def _older_framework(self) -> str | None:
+        """The remedy for an old driver: a later one, or a build that suits this one."""
+        named = (it.framework for it in self.running.selections if it.version)
+        install = newest_install(next(named, FRAMEWORKS[0]), self.running.gpus, self._driver)
+        return install and (
             "Install a later driver, as with `sudo ubuntu-drivers install`. Or, on Python "
-            f"{stack.python} or a little earlier, run {command}."
+            f"{install[0]} or a little earlier, run {install[1]}."
         )
 
 

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpurig.credentials import without_credentials
+from gpurig.frameworks import CATALOGS, IMPLIED_FEATURES
 from gpurig.image.entries import Entry, directory, file, from_disk, symlink
 from gpurig.lock.model import SOURCE_FOLDER, json_sha256
 from gpurig.lock.sources.archives import tar_sha256
 from gpurig.spec.addresses import is_address
 from gpurig.spec.load import path_in_spec
 from gpurig.spec.locate import lock_path
+from gpurig.spec.model import Spec
 from gpurig.spec.project import Project
 from gpurig.spec.project_files import ProjectFile, list_files, place_of
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import MOST_BYTES
-from gpurig.spec.text import typed_lines
+from gpurig.spec.text import normalized_lines
 from gpurig.store.store import file_sha256
 
 FILES = "files"
@@ -38,9 +40,18 @@ def local_inputs(project: Project) -> dict[str, str]:
             (it.kind, without_credentials(it.address)) for it in project.requirements.indexes
         ]
         remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
-        torch = project.torch_spec or project.spec
-        inputs["requirements"] = json_sha256(lines, remote, torch.torch, torch.torchvision)
+        versions = _framework_versions(project.effective_spec or project.spec)
+        inputs["requirements"] = json_sha256(lines, remote, *versions)
     return inputs
+
+
+def _framework_versions(spec: Spec) -> list[str | None]:
+    """The versions that stand for the framework lines which were taken out of the requirements.
+
+    A framework that was added later counts only if the spec has it, so that old digests still hold.
+    """
+    counted = (it for it in CATALOGS if it.name in IMPLIED_FEATURES or spec.version(it.name))
+    return [spec.version(package.key) for it in counted for package in it.packages]
 
 
 def _meaning(project: Project, line: Line) -> tuple[object, ...]:
@@ -126,5 +137,5 @@ def _content(project: Project, path: Path) -> Path | bytes:
     is_list = path in project.requirements.files or _LISTS_PACKAGES.fullmatch(path.name)
     if not is_list or path.stat().st_size > MOST_BYTES:
         return path
-    text = "\n".join(typed_lines(path.read_bytes()))
+    text = "\n".join(normalized_lines(path.read_bytes()))
     return path if without_credentials(text) == text else without_credentials(text).encode()

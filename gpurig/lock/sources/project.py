@@ -34,7 +34,7 @@ class ProjectSources:
     @property
     def settled(self) -> Spec:
         """The spec, with the framework versions that its requirements ask for."""
-        return self.project.torch_spec or self.project.spec
+        return self.project.effective_spec or self.project.spec
 
     @property
     def requirements(self) -> Requirements:

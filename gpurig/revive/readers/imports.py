@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from gpurig.revive.evidence import Evidence, Project
-from gpurig.spec.text import typed_lines
+from gpurig.spec.text import normalized_lines
 
 PACKAGE_LISTS = ()
 _MAX_FILES = 5000
@@ -30,7 +30,7 @@ def imported_modules(folder: Path) -> dict[str, tuple[Path, int]]:
     found: dict[str, tuple[Path, int]] = {}
     for path in islice(_code_files(folder), _MAX_FILES):
         with path.open("rb") as file:
-            text = "\n".join(typed_lines(file.read(_MAX_BYTES_PER_FILE)))
+            text = "\n".join(normalized_lines(file.read(_MAX_BYTES_PER_FILE)))
         for match in _IMPORT.finditer(text):
             names = [part.split()[0] for part in (match[1] or "").split(",") if part.strip()]
             if match[2]:

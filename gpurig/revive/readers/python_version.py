@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gpurig.revive.evidence import Evidence, Project
-from gpurig.spec.text import typed_lines
+from gpurig.spec.text import normalized_lines
 
 PACKAGE_LISTS = ()
 
@@ -19,6 +19,6 @@ def stated_python(folder: Path) -> tuple[str, str] | None:
     for name in (".python-version", "runtime.txt"):
         if (folder / name).is_file():
             with (folder / name).open("rb") as file:
-                if found := re.search(r"[23]\.[0-9]{1,2}", typed_lines(file.read(100))[0]):
+                if found := re.search(r"[23]\.[0-9]{1,2}", normalized_lines(file.read(100))[0]):
                     return found[0], name
     return None

@@ -8,9 +8,9 @@ from gpurig.compat.cards import card_names
 from gpurig.compat.check import check, verdict, with_full_cuda
 from gpurig.compat.cuda import cuda_releases, driver_branches, toolkit_sources
 from gpurig.compat.parsing import read_version, with_flags
-from gpurig.compat.releases import torch_releases, torchvision_releases
 from gpurig.compat.stack import Stack
 from gpurig.findings import BadInput
+from gpurig.frameworks.torch import torch_releases, torchvision_releases
 from gpurig.spec.load import parse_spec
 
 SPEC = Stack(

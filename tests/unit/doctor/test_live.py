@@ -54,13 +54,13 @@ def test_card_held_by_another_module(unloaded, holder, code):
 
 def test_driver_that_dropped_the_card(unloaded):
     unloaded.library("lib64/libcuda.so.535.54.03")
-    assert_first(unloaded, "driver-too-new", "nvidia-tesla-470-driver")
+    assert_first(unloaded, "driver-too-new", "nvidia-tesla-470-kernel-dkms")
 
 
 def test_driver_before_the_card(broken):
     broken.card(RTX_5090, "")
     broken.write("etc/os-release", 'ID="ubuntu"\n')
-    assert_first(broken, "driver-too-old", "nvidia-driver-580-open")
+    assert_first(broken, "driver-too-old", "nvidia-headless-580-server-open")
 
 
 def test_no_driver_installed(unloaded):

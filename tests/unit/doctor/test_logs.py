@@ -102,7 +102,7 @@ def test_several_causes_are_ranked_and_told_apart():
         (f"GeForce GTX 1070\n{NO_KERNEL}", "gpu-too-old", "--gpu sm_61"),
         (SAMPLES["driver-too-old"][0], "driver-too-old", "torch==2.0.1"),
         (SAMPLES["driver-too-old"][1], "driver-too-old", "needs driver 535.54.03"),
-        (SAMPLES["driver-too-new"][0], "driver-too-new", "nvidia-tesla-470-driver"),
+        (SAMPLES["driver-too-new"][0], "driver-too-new", "nvidia-tesla-470-kernel-dkms"),
         (SAMPLES["gcc-too-new"][0], "gcc-too-new", "g++-11"),
         (SAMPLES["python-mismatch"][1], "python-mismatch", "python=3.9"),
         (

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from gpurig.frameworks.torch import Torch
 from gpurig.image.entries import file
 from gpurig.layers.bytecode import compile_bytecode
 from gpurig.layers.cache import cached_layer, save_layer
 from gpurig.layers.environment import environment, login_script
 from gpurig.layers.plan import plan_layers
-from gpurig.layers.wheel_fixes import FIXES
 from tests.support.running import default_lock
 from tests.support.tools import tool
 
@@ -114,5 +114,6 @@ def test_executable_stack_is_cleared(tmp_path):
     stack = [it["p_type"] for it in elf.iter_segments()].index("PT_GNU_STACK")
     program[elf["e_phoff"] + stack * elf["e_phentsize"] + 4] |= 1
     (tmp_path / "library").write_bytes(program)
-    FIXES["torch/lib/libtorch_cpu.so"](tmp_path / "library")
+    [patch] = (it for it in Torch.patches if it.path == "torch/lib/libtorch_cpu.so")
+    patch.apply(tmp_path / "library")
     assert (tmp_path / "library").read_bytes() == clean != program

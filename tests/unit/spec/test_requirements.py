@@ -47,7 +47,7 @@ def test_every_kind_of_line(project):
         ("fork", "git+https://me:s3cret@git.test/a/fork.git@fix/it", False),
         ("other-name", "git+ssh://git@git.test/a/other.git@v1", False),
     ]
-    assert (opened.torch_spec.torch, opened.torch_spec.torchvision) == ("1.12.1", "none")
+    assert (opened.effective_spec.torch, opened.effective_spec.torchvision) == ("1.12.1", "none")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_all_faults_are_reported_at_once_without_passwords(project):
     ],
 )
 def test_torch_is_settled(project, lines, spec, expected):
-    settled = project(lines, spec).torch_spec
+    settled = project(lines, spec).effective_spec
     assert (settled.torch, settled.torchvision) == expected
 
 

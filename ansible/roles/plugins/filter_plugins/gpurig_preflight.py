@@ -19,10 +19,8 @@ _BLOCK_BYTES = 4096
 
 def _load_drivers() -> ModuleType:
     """Loads gpurig.compat.drivers by its path, since this Ansible may not have gpurig installed."""
-    # The ansible folder is in gpurig/_shipped in a wheel, and beside gpurig in a checkout.
-    root = Path(__file__).resolve().parents[4]
-    package = root.parent if root.name == "_shipped" else root / "gpurig"
-    spec = spec_from_file_location("gpurig_drivers", package / "compat/drivers.py")
+    # In a checkout this is a link into the package. A wheel holds a copy in its place.
+    spec = spec_from_file_location("gpurig_drivers", Path(__file__).parents[1] / "files/drivers.py")
     assert spec is not None
     assert spec.loader is not None
     module = module_from_spec(spec)

@@ -1,17 +1,24 @@
-"""Runs a kernel of TVM's, b = 2 * a + 1, by whatever way this TVM has."""
+"""Proves TVM on a device, by compiling and running the kernel b = 2 * a + 1.
+
+Where TVM's own CUDA runtime does not load, gpurig's probe launches the PTX that TVM generates.
+"""
 
 import importlib
+import importlib.util
 import re
 from array import array
 from ctypes import c_uint64
-from typing import Any, List, Tuple
-
-from .driver import Gpu, initialised
+from typing import Any, Dict, List, Tuple
 
 _LENGTH = 256
 _ENTRY = "main_kernel"
 # PTX for this card is compiled by the driver for every later one.
 _OLD_SM = 37
+_TOLERANCE = 1e-3
+
+
+class Mismatch(Exception):
+    pass
 
 
 def _compiled(target: Any) -> Any:
@@ -33,6 +40,9 @@ def generated_ptx(sm: int) -> str:
 
 
 def through_the_probe(values: List[float], index: int) -> List[float]:
+    # Imported here, since `doctor` sends this script without the rest of the probe.
+    from gpurig.probe.driver import Gpu, initialised
+
     gpu = Gpu(initialised(), index)
     ptx = generated_ptx(10 * gpu.attribute("major") + gpu.attribute("minor"))
     a, b = gpu.upload(array("f", values).tobytes()), gpu.allocate(4 * _LENGTH)
@@ -62,3 +72,26 @@ def tvm_error(device: str) -> Tuple[float, str]:
         how = "by gpurig's probe from TVM's PTX, since TVM's own CUDA runtime does not load here"
     errors = [abs(it - (2 * values[place] + 1)) for place, it in enumerate(found)]
     return (float("nan") if any(it != it for it in errors) else max(errors)), how
+
+
+def tvm(_: Any, device: str) -> str:
+    error, how = tvm_error(device)
+    if not error <= _TOLERANCE:
+        raise Mismatch(f"TVM's kernel is off by {error:.3g}")
+    return "launched " + how
+
+
+CHECKS = {"tvm": tvm}
+
+
+def examine(probe: Any, on_gpu: bool) -> None:
+    compiler = importlib.import_module("tvm")
+    probe.say(tvm=compiler.__version__, relay=importlib.util.find_spec("tvm.relay") is not None)
+    probe.say(tvm_cuda=bool(compiler.runtime.enabled("cuda")))
+
+
+def inventory() -> Dict[str, Any]:
+    if not importlib.util.find_spec("tvm.relax"):
+        return {}
+    names = dir(importlib.import_module("tvm.relax.transform"))
+    return {"passes": [name for name in names if not name.startswith("_")]}

@@ -1,0 +1,1 @@
+../../../../gpurig/compat/drivers.py

@@ -1,0 +1,1 @@
+"""Functions and classes with the signatures of earlier releases, written on the present ones."""
