@@ -1,4 +1,4 @@
-"""The account of a spec's `user`, and what it owns."""
+"""Creates the account that a spec's `user` names, with its home folder."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,17 @@ _FIRST_ID = 1000
 def account_entries(
     name: str, system: Sequence[Layer], project: Sequence[Layer], dotfiles: Sequence[Dotfile]
 ) -> Iterator[Entry]:
+    """Yield the entries of the layer that adds the user `name` to the `system` layers.
+
+    An ordinary account that the base image already has is reused. The user owns the home folder,
+    the dotfiles and the folders of the `project` layers.
+    """
     with merged_entries(system) as files:
         tables = {it: files.get(f"etc/{it}") for it in ("passwd", "group", "shadow", "gshadow")}
         texts = {table: text_of(entry) for table, entry in tables.items()}
     users, groups = ([it.split(":") for it in texts[t].splitlines()] for t in ("passwd", "group"))
-    if known := next((row for row in users if row[0] == name), None):
-        uid, gid, home = int(known[2]), int(known[3]), known[5].strip("/")
+    if existing := next((row for row in users if row[0] == name), None):
+        uid, gid, home = int(existing[2]), int(existing[3]), existing[5].strip("/")
         if not _FIRST_ID <= uid < 65534:
             problem = f"user: {name} is one of the system's own accounts."
             raise BadInput.of("spec-bad-value", problem, "Choose another name.")
@@ -38,11 +43,11 @@ def account_entries(
             new = file(f"etc/{table}", text.encode(errors="surrogateescape"))
             if old or "shadow" not in table:
                 yield replace(new, mode=old.mode, uid=old.uid, gid=old.gid) if old else new
-    for entry in (*_home(home, dotfiles), *_project_folders(project)):
+    for entry in (*_home_entries(home, dotfiles), *_project_folders(project)):
         yield replace(entry, uid=uid, gid=gid)
 
 
-def _home(home: str, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
+def _home_entries(home: str, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
     yield directory(home)
     for dotfile in dotfiles:
         *folders, _ = dotfile.path.split("/")
@@ -55,7 +60,7 @@ def _home(home: str, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
 
 
 def _project_folders(project: Sequence[Layer]) -> list[Entry]:
-    """So that a program can write its results beside its code."""
+    """Return the project's folders, which the user owns so that programs can write there."""
     with merged_entries(project) as files:
         folders = (path for path, entry in files.items() if entry.kind == "dir")
         return [directory(it) for it in folders if f"/{it}/".startswith(f"{PROJECT}/")]

@@ -1,4 +1,4 @@
-"""Puts a lock's layers together as an image."""
+"""Assembles the image of a lock: its layers, then its settings, variables and labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -41,6 +41,10 @@ def assemble_image(
     sandbox: Callable[[], Sandbox],
     on_lowest: OnLowest | None = None,
 ) -> Image:
+    """Build the layers that the cache lacks, and return the image.
+
+    The user's layer and the settings layer are small, so they are made in memory every time.
+    """
     plans = plan_layers(lock)
     layers = build_layers(plans, lock, store, sandbox, on_lowest)
     if user := lock.spec.get("user"):
@@ -51,7 +55,7 @@ def assemble_image(
     lock_digest = digest_of(lock_bytes(lock))
     layers.append(memory_layer("settings", settings_entries(lock, dotfiles)))
     settings = {
-        "Env": [f"{name}={value}" for name, value in _variables(lock).items()],
+        "Env": [f"{name}={value}" for name, value in _image_variables(lock).items()],
         "Cmd": ["bash"],
         "Labels": _labels(lock, lock_digest),
         **({"User": user} if user else {}),
@@ -60,19 +64,38 @@ def assemble_image(
     return make_image(layers, settings, created=max(lock.debian.dates.values()))
 
 
-def _variables(lock: Lock) -> dict[str, str]:
-    """A base's own stay, and its folders follow ours in the search paths."""
-    ours = environment(lock)
-    theirs = dict(pair.partition("=")[::2] for pair in (lock.base.env if lock.base else ()))
-    for name in IMAGE_LAYOUT.search_paths.keys() & theirs.keys():
-        ours[name] = ":".join(
-            dict.fromkeys(filter(None, f"{ours[name]}:{theirs[name]}".split(":")))
+def settings_entries(lock: Lock, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
+    """Yield the top layer: the spec, the lock, the login script and the dotfiles."""
+    yield file(CARRIED_SPEC.lstrip("/"), render(lock.spec))
+    yield file(CARRIED_LOCK.lstrip("/"), lock_bytes(lock))
+    yield file("etc/profile.d/gpurig.sh", login_script(lock))
+    yield file("etc/vim/vimrc.local", _VIM_FALLBACK)
+    yield directory("root", mode=0o700)
+    for dotfile in dotfiles:
+        mode = 0o755 if dotfile.executable else 0o644
+        for home in ("root", "etc/skel"):
+            yield file(f"{home}/{dotfile.path}", dotfile.content, mode)
+
+
+def _image_variables(lock: Lock) -> dict[str, str]:
+    """Return the image's ENV, which is gpurig's variables on top of the base image's.
+
+    A search path that both set lists gpurig's folders first and then the base image's.
+    """
+    variables = environment(lock)
+    inherited = dict(pair.partition("=")[::2] for pair in (lock.base.env if lock.base else ()))
+    for name in IMAGE_LAYOUT.search_paths.keys() & inherited.keys():
+        variables[name] = ":".join(
+            dict.fromkeys(filter(None, f"{variables[name]}:{inherited[name]}".split(":")))
         )
-    return theirs | ours
+    return inherited | variables
 
 
 def _labels(lock: Lock, lock_digest: str) -> dict[str, str]:
-    """Nothing here may depend on the spec's file name, the tag or the day."""
+    """Return the image's labels.
+
+    They are part of the image ID, so none may depend on the spec's file name, the tag or the day.
+    """
     parts = [str(lock.spec.get("base", "Debian 12")), f"CUDA {lock.cuda}", f"Python {lock.python}"]
     for framework in enabled_frameworks(lock.features):
         if wheel := lock.wheel(framework.package.distribution):
@@ -86,15 +109,3 @@ def _labels(lock: Lock, lock_digest: str) -> dict[str, str]:
         "io.gpurig.gpus": ",".join(lock.gpus),
         "io.gpurig.lock": lock_digest,
     }
-
-
-def settings_entries(lock: Lock, dotfiles: Sequence[Dotfile]) -> Iterator[Entry]:
-    yield file(CARRIED_SPEC.lstrip("/"), render(lock.spec))
-    yield file(CARRIED_LOCK.lstrip("/"), lock_bytes(lock))
-    yield file("etc/profile.d/gpurig.sh", login_script(lock))
-    yield file("etc/vim/vimrc.local", _VIM_FALLBACK)
-    yield directory("root", mode=0o700)
-    for dotfile in dotfiles:
-        mode = 0o755 if dotfile.executable else 0o644
-        for home in ("root", "etc/skel"):
-            yield file(f"{home}/{dotfile.path}", dotfile.content, mode)

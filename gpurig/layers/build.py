@@ -1,4 +1,4 @@
-"""Builds the planned layers that the cache lacks."""
+"""Builds the planned layers that are not in the cache."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,11 +38,12 @@ from gpurig.store.store import Store
 
 _PackageT = TypeVar("_PackageT", bound=Package)
 _Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
-# Hears of the bottom layers that are ready, each time that a layer has been built.
+# Called after each layer is built, with the unbroken run of finished layers from the bottom of the
+# image, so that an engine can start to load them.
 OnLowest = Callable[[Sequence[Layer]], None]
 
-# A host has a system of its own.
-_SYSTEM = ("os", "apt")
+# The kinds of layer that a host does not get, because it already has an operating system.
+_SYSTEM_KINDS = ("os", "apt")
 
 
 def build_layers(
@@ -52,22 +53,26 @@ def build_layers(
     sandbox: Callable[[], Sandbox],
     on_lowest: OnLowest | None = None,
 ) -> list[Layer]:
-    """Whatever a missing one needs is built too."""
+    """Return a layer for each plan, in order, taking it from the cache or building it.
+
+    The layers that a missing layer needs are built too. `sandbox` is called only if a layer has to
+    be built in one.
+    """
     layers: dict[str, Layer] = {}
     missing: dict[str, LayerPlan] = {}
 
-    def look_for(plan: LayerPlan) -> None:
+    def find_or_queue(plan: LayerPlan) -> None:
         if plan.key in layers or plan.key in missing:
             return
         if found := cached_layer(plan.name, plan.key):
             layers[plan.key] = found
             return
         for needed in plan.needs:
-            look_for(needed)
+            find_or_queue(needed)
         missing[plan.key] = plan
 
     for plan in plans:
-        look_for(plan)
+        find_or_queue(plan)
     todo = list(missing.values())
     files = [it for plan in todo for it in plan.own_files]
 
@@ -81,55 +86,80 @@ def build_layers(
             builder = _Builder(lock, store, sandbox, shared)
             Schedule(todo, layers).run(
                 partial(store.ensure, files, partial(addresses, lock)),
-                lambda plan: builder.built(plan, [layers[it.key] for it in plan.needs], todo),
+                lambda plan: builder.build(plan, [layers[it.key] for it in plan.needs], todo),
                 on_built,
             )
-    # Two plans with one key can differ in name.
+    # Two plans with the same key share one layer, but each keeps its name.
     return [replace(layers[plan.key], name=plan.name) for plan in plans]
+
+
+def prefixed_layers(
+    lock: Lock, layout: Layout, store: Store, sandbox: Callable[[], Sandbox]
+) -> list[Layer]:
+    """Return the layers to unpack on a host at `layout`, from the bottom up.
+
+    The settings are left out. So are the Debian layers, which are built only if another layer needs
+    them.
+    """
+    plans = [plan for plan in plan_layers(lock, layout) if plan.kind not in _SYSTEM_KINDS]
+    return build_layers(plans, lock, store, sandbox)
 
 
 @dataclass(frozen=True)
 class _Builder:
+    """Builds one layer at a time for each of the threads that share it."""
+
     lock: Lock
     store: Store
     sandbox: Callable[[], Sandbox]
+    # A scratch folder for the whole build, into which the Python layer is unpacked once.
     shared: Path
     unpacking: threading.Lock = field(default_factory=threading.Lock)
 
-    def built(
+    def build(
         self, plan: LayerPlan, needs: Sequence[Layer], missing: Sequence[LayerPlan]
     ) -> dict[str, Layer]:
+        """Build and cache the layer of `plan`, and return the new layers by key.
+
+        `needs` are the layers of `plan.needs`. A source is built together with all the `missing`
+        sources that can share its sandbox, so there can be several new layers.
+        """
         if plan.from_base:
             base, number = plan.from_base
             return {plan.key: stored_layer(self.store.path(base), plan.name, base.layers[number])}
         if plan.kind == "source":
-            return self._wheels([it for it in missing if it.bench == plan.bench], needs)
+            return self._build_wheels([it for it in missing if it.bench == plan.bench], needs)
         self.store.progress.say(f"Building layer {plan.name}")
-        with ExitStack() as held:
-            work = held.enter_context(scratch())
-            make = self._in_the_sandbox if plan.is_sandboxed else self._assembled
-            made = make(plan, needs, work)
-            entries = held.enter_context(made) if isinstance(made, AbstractContextManager) else made
+        with ExitStack() as stack:
+            work = stack.enter_context(scratch())
+            make = self._sandboxed_entries if plan.is_sandboxed else self._unpacked_entries
+            contents = make(plan, needs, work)
+            entries = (
+                stack.enter_context(contents)
+                if isinstance(contents, AbstractContextManager)
+                else contents
+            )
             return {plan.key: save_layer(plan.name, plan.key, entries)}
 
-    def _wheels(self, plans: Sequence[LayerPlan], needs: Sequence[Layer]) -> dict[str, Layer]:
-        """Sources with the same build needs share one sandbox, which takes seconds to set up."""
-        keys = {_of_type(Source, plan)[0]: plan.key for plan in plans}
+    def _build_wheels(self, plans: Sequence[LayerPlan], needs: Sequence[Layer]) -> dict[str, Layer]:
+        """Build a wheel from each plan's source, all in one sandbox, which is slow to set up."""
+        keys = {_packages_of(Source, plan)[0]: plan.key for plan in plans}
         self.store.progress.say(f"Building {', '.join(it.name for it in keys)} from source")
-        wheels = self._bench(plans[0], needs).wheels(list(keys), self.lock.pypi.as_of)
+        wheels = self._source_builder(plans[0], needs).wheels(list(keys), self.lock.pypi.as_of)
         return {keys[it]: save_layer(it.name, keys[it], [wheel]) for it, wheel in wheels}
 
-    def _bench(self, plan: LayerPlan, needs: Sequence[Layer]) -> SourceBuilder:
+    def _source_builder(self, plan: LayerPlan, needs: Sequence[Layer]) -> SourceBuilder:
         return SourceBuilder(needs, dict(plan.variables), self.store, self.sandbox())
 
-    def _assembled(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
+    def _unpacked_entries(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
+        """Return the entries of a layer that is made by unpacking files, with no sandbox."""
         python, store, layout = self.lock.python, self.store, plan.layout
-        conda = _of_type(CondaPackage, plan)
+        conda = _packages_of(CondaPackage, plan)
         match plan.kind:
             case "cuda":
                 return cuda_entries(conda, self.lock.cuda, store, work)
             case "debian-toolkit":
-                source, debs = self.lock.debian_toolkit, _of_type(Deb, plan)
+                source, debs = self.lock.debian_toolkit, _packages_of(Deb, plan)
                 assert source
                 return unpacked_toolkit_entries(source, debs, self.lock.cuda, store, work)
             case "library":
@@ -142,30 +172,34 @@ class _Builder:
             case "python":
                 return python_entries(conda, python, store, work, layout)
             case "files":
-                return project_entries(_of_type(Archive, plan)[0], store)
+                return project_entries(_packages_of(Archive, plan)[0], store)
         wheels = self._wheel_files(plan, needs, work)
         return wheel_entries(
             wheels, python, self._interpreter(needs[0]), work, layout, plan.features
         )
 
     def _wheel_files(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> list[WheelFile]:
+        """Return the wheels that the layer installs, each with the files to leave out of it."""
         if plan.kind == "built-wheels":
             return [
                 built_wheel(source, built, self.lock.python, self.store, work, plan.layout)
-                for source, built in zip(_of_type(Source, plan), needs[1:], strict=True)
+                for source, built in zip(_packages_of(Source, plan), needs[1:], strict=True)
             ]
         wheels = []
-        for wheel in _of_type(Wheel, plan):
-            lost = files_of([it for loser, it in plan.yields if loser == wheel.name], self.store)
-            wheels.append(WheelFile(wheel.file, self.store.path(wheel), frozenset(lost)))
+        for wheel in _packages_of(Wheel, plan):
+            overridden = files_of(
+                [it for loser, it in plan.yields if loser == wheel.name], self.store
+            )
+            wheels.append(WheelFile(wheel.file, self.store.path(wheel), frozenset(overridden)))
         return wheels
 
-    def _in_the_sandbox(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
-        debs, store = _of_type(Deb, plan), self.store
+    def _sandboxed_entries(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> _Entries:
+        """Return the entries of a layer that is made by running programs in the sandbox."""
+        debs, store = _packages_of(Deb, plan), self.store
         if plan.installer:
             return installer_entries(plan.installer, debs, needs[0], store, self.sandbox())
         if plan.step:
-            return self._step(plan, plan.step, needs, work)
+            return self._step_entries(plan, plan.step, needs, work)
         if plan.kind == "os":
             return os_entries(debs, store, self.sandbox(), work)
         if plan.needs[0].from_base:
@@ -174,12 +208,15 @@ class _Builder:
         return apt_entries(debs, needs[:count], needs[count:], store, self.sandbox(), work)
 
     @contextmanager
-    def _step(
+    def _step_entries(
         self, plan: LayerPlan, step: LockedStep, needs: Sequence[Layer], work: Path
     ) -> Iterator[Iterable[Entry]]:
-        python = next(it for it, of in zip(needs, plan.needs, strict=True) if of.kind == "python")
+        """Run a step, and yield its files and the installed contents of its wheels."""
+        python = next(
+            it for it, need in zip(needs, plan.needs, strict=True) if need.kind == "python"
+        )
         version, interpreter = self.lock.python, self._interpreter(python)
-        with self._bench(plan, needs).step_run(step) as output:
+        with self._source_builder(plan, needs).step_run(step) as output:
             wheels = stage_step(step.name, output, work)
             (work / "files").mkdir(exist_ok=True)
             yield [
@@ -188,6 +225,7 @@ class _Builder:
             ]
 
     def _interpreter(self, python_layer: Layer) -> Path:
+        """Return the path of the image's Python, unpacking its layer on the first call."""
         root = self.shared / "python"
         with self.unpacking:
             if not root.exists():
@@ -196,13 +234,5 @@ class _Builder:
         return root / PREFIX.lstrip("/") / "bin" / "python"
 
 
-def _of_type(kind: type[_PackageT], plan: LayerPlan) -> list[_PackageT]:
+def _packages_of(kind: type[_PackageT], plan: LayerPlan) -> list[_PackageT]:
     return [package for package in plan.packages if isinstance(package, kind)]
-
-
-def prefixed_layers(
-    lock: Lock, layout: Layout, store: Store, sandbox: Callable[[], Sandbox]
-) -> list[Layer]:
-    """From the bottom, without the settings. A system layer is built only if another needs it."""
-    plans = [plan for plan in plan_layers(lock, layout) if plan.kind not in _SYSTEM]
-    return build_layers(plans, lock, store, sandbox)

@@ -1,4 +1,4 @@
-"""Precompiles a staged folder with the Python that will run it."""
+"""Precompiles a staged folder, using the Python that will run it in the image."""
 
 import os
 import shutil
@@ -14,17 +14,20 @@ _MOST_PROCESSES = 8  # Bounds the memory used.
 
 
 def remove_bytecode(staged: Path) -> None:
-    """What packages bring along goes stale once the files' times are normalised."""
+    """Delete the bytecode that packages ship, which goes stale when file times are normalised."""
     for folder in list(staged.rglob("__pycache__")):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def compile_bytecode(interpreter: Path, staged: Path) -> None:
+    """Write bytecode for every module under `staged`, sharing the work among processes."""
     # -S keeps the packages' .pth files from running, so no sandbox is needed.
     command = [str(interpreter), "-S", "-s", "-B", str(_SCRIPT), str(staged)]
     shares = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
     with ThreadPoolExecutor(shares) as pool:
-        failures = pool.map(_failure, ([*command, str(n), str(shares)] for n in range(shares)))
+        failures = pool.map(
+            _run_for_error, ([*command, str(n), str(shares)] for n in range(shares))
+        )
     if failure := next(filter(None, failures), None):
         raise ToolFailed.of(
             "bytecode-failed",
@@ -34,7 +37,8 @@ def compile_bytecode(interpreter: Path, staged: Path) -> None:
         )
 
 
-def _failure(command: list[str]) -> str | None:
+def _run_for_error(command: list[str]) -> str | None:
+    """Run `command`, and return why it failed, or None if it succeeded."""
     try:
         result = subprocess.run(command, env=_ENVIRONMENT, capture_output=True, errors="replace")
     except OSError as error:

@@ -1,4 +1,8 @@
-"""Built layers, kept under a key made from everything that shapes them."""
+"""The cache of built layers.
+
+A layer's tar is stored under its digest. A small record, named after the layer's key, points to the
+tar. The key is a hash of the layer's inputs and of the code that builds it.
+"""
 
 import hashlib
 import json
@@ -17,46 +21,52 @@ from gpurig.store.cache import atomic_write, cache_folder, mark_used, scratch
 from gpurig.store.store import file_sha256
 
 _PACKAGE = Path(__file__).parents[1]
-# What `layers` never imports. Editing these keeps the cached layers, and editing anything else,
-# including a package that is added later, rebuilds them.
+# The parts of gpurig that `layers` never imports. Editing these keeps the cached layers. Editing
+# anything else, including a package that is added later, rebuilds them.
 _ABOVE_LAYERS = (
     *("__init__.py", "api.py", "_legacy", "_shipped", "cli", "commands", "revive", "aws", "sbom"),
     *("bench", "host", "verify", "doctor", "audit", "target", "probe"),
 )
 # The libraries that install, unpack or edit a layer's files.
 SHAPING_LIBRARIES = ("installer", "py-rattler", "python-debian", "pyelftools", "packaging")
-# The tars that this process has written or checked.
+# The tars that this process has written, or whose hash it has checked.
 _proven: set[Path] = set()
 
 
 def layer_key(*inputs: object) -> str:
-    return hashlib.sha256(json_bytes([_recipe(), *inputs])).hexdigest()
+    """Return the cache key for a layer with these inputs, which must be JSON values."""
+    return hashlib.sha256(json_bytes([_code_fingerprint(), *inputs])).hexdigest()
 
 
 def cached_layer(name: str, key: str) -> Layer | None:
+    """Return the layer that is cached under `key`, or None if it is absent or damaged."""
     try:
         record = json.loads(_record_path(key).read_bytes())
         path = _tar_path(record["digest"])
         status = path.stat()
-        # A tar that has been touched since it was written has to prove itself.
+        # The tar is hashed again only if its size or time differs from the record's.
         untouched = [status.st_size, status.st_mtime_ns] == record["stamp"]
         if not untouched and not _is_intact(path):
             return None
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
     mark_used(_record_path(key))
-    return _layer(name, record["digest"]) if untouched else _record(name, key, record["digest"])
+    return (
+        _layer(name, record["digest"]) if untouched else _write_record(name, key, record["digest"])
+    )
 
 
 def save_layer(name: str, key: str, entries: Iterable[Entry]) -> Layer:
+    """Write `entries` into the cache as a tar, and return it as a layer."""
     with scratch() as folder:
         digest = write_tar(entries, folder / "layer.tar")
         (folder / "layer.tar").replace(_tar_path(digest))
     _proven.add(_tar_path(digest))
-    return _record(name, key, digest)
+    return _write_record(name, key, digest)
 
 
-def _record(name: str, key: str, digest: str) -> Layer:
+def _write_record(name: str, key: str, digest: str) -> Layer:
+    """Record that `key` gives the tar with this digest, along with the tar's size and time."""
     status = _tar_path(digest).stat()
     with atomic_write(_record_path(key)) as file:
         file.write(json_bytes({"digest": digest, "stamp": [status.st_size, status.st_mtime_ns]}))
@@ -65,11 +75,15 @@ def _record(name: str, key: str, digest: str) -> Layer:
 
 def _layer(name: str, digest: str) -> Layer:
     path = _tar_path(digest)
-    return Layer(name, digest, path.stat().st_size, partial(_open_proven, name, path))
+    return Layer(name, digest, path.stat().st_size, partial(_open_checked, name, path))
 
 
-def _open_proven(name: str, path: Path) -> IO[bytes]:
-    """A disk can damage a tar and leave its stamp. Only a tar that gets read pays for the check."""
+def _open_checked(name: str, path: Path) -> IO[bytes]:
+    """Open a cached tar, after checking its hash once in this process.
+
+    A disk can damage a file without changing its size or time. Checking here means that a tar which
+    is never read is never hashed.
+    """
     if path not in _proven and not _is_intact(path):
         path.unlink(missing_ok=True)
         problem = f"The cached layer {name} was corrupt, and has been removed."
@@ -93,7 +107,7 @@ def _tar_path(digest: str) -> Path:
 
 
 def shaping_files() -> list[Path]:
-    """gpurig's own code and data that can shape a layer: all but what only uses finished layers."""
+    """Return those of gpurig's code and data files that can affect the contents of a layer."""
     files = []
     for folder, children, names in os.walk(_PACKAGE):
         skipped = {"__pycache__", *(_ABOVE_LAYERS if Path(folder) == _PACKAGE else ())}
@@ -103,6 +117,6 @@ def shaping_files() -> list[Path]:
 
 
 @cache
-def _recipe() -> list[str]:
-    """Identifies all that makes layers, so that changed code never reuses a stale layer."""
+def _code_fingerprint() -> list[str]:
+    """Identify the code that builds layers, so that changed code never reuses a stale layer."""
     return [*map(file_sha256, shaping_files()), *map(version, SHAPING_LIBRARIES)]

@@ -1,4 +1,4 @@
-"""Conda packages, installed offline for their final prefix, and the Python layer made of them."""
+"""Installs conda packages offline, and makes the Python layer from them."""
 
 import asyncio
 import json
@@ -17,11 +17,12 @@ from gpurig.store.store import Store
 from gpurig.versions import series
 
 _FAILURES = (exceptions.ExtractError, exceptions.InstallerError, exceptions.IoError)
-# The rest of a conda-meta record is the builder's paths and addresses.
+# The keys of a conda-meta record to keep. Others hold paths and addresses of the build machine.
 _RECORD_KEYS = ("name", "version", "build", "build_number", "depends", "license", "subdir")
 
 
 def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
+    """Unpack a package under `work` without installing it, and return its folder."""
     folder = work / package.sha256
     try:
         if package.file.endswith(".tar.bz2"):
@@ -29,7 +30,7 @@ def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
             with store.path(package).open("rb") as archive:
                 package_streaming.extract_tar_bz2(archive, str(folder))  # type: ignore[arg-type]
         else:
-            package_streaming.extract(_named(package, store, work), folder)
+            package_streaming.extract(_named_link(package, store, work), folder)
     except _FAILURES as error:
         raise _failure(package.file, error) from None
     return folder
@@ -38,6 +39,7 @@ def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
 def python_entries(
     packages: Sequence[CondaPackage], python: str, store: Store, work: Path, layout: Layout
 ) -> Iterator[Entry]:
+    """Return the entries of the Python layer, with fresh bytecode."""
     staged = install_packages(packages, layout.prefix, store, work)
     remove_bytecode(staged)
     compile_bytecode(staged / "bin" / "python", staged / "lib" / f"python{series(python)}")
@@ -47,7 +49,10 @@ def python_entries(
 def install_packages(
     packages: Sequence[CondaPackage], prefix: str, store: Store, work: Path
 ) -> Path:
-    """Returns the folder that stands for the prefix."""
+    """Install packages into a staging folder under `work`, and return that folder.
+
+    Paths inside the installed files name `prefix`, where the files will finally be.
+    """
     staged = work / "prefix"
     try:
         asyncio.run(_install(packages, store, work, staged, prefix))
@@ -57,11 +62,12 @@ def install_packages(
 
 
 def prefix_entries(staged: Path, prefix: str) -> Iterator[Entry]:
+    """Yield a staged conda environment at `prefix`, without what varies between builds."""
     under = prefix.lstrip("/")
     for entry in read_staged(staged, under):
         if entry.path.startswith(f"{under}/conda-meta/"):
             if entry.path.endswith(".json"):
-                yield _without_builder_details(entry)
+                yield _reproducible_record(entry)
         elif entry.path != f"{under}/CACHEDIR.TAG":
             yield entry
 
@@ -71,7 +77,7 @@ async def _install(
 ) -> None:
     records = []
     for package in packages:
-        archive = _named(package, store, work)
+        archive = _named_link(package, store, work)
         index = await (await package_streaming.PackageArchive.from_path(archive)).index_json()
         (work / "index.json").write_text(index.to_json())
         record = rattler.PackageRecord.from_index_json(
@@ -91,14 +97,15 @@ async def _install(
     )
 
 
-def _named(package: CondaPackage, store: Store, work: Path) -> Path:
-    """rattler tells the two archive formats apart by name."""
+def _named_link(package: CondaPackage, store: Store, work: Path) -> Path:
+    """Return a link to the package under its file name, from which rattler tells its format."""
     link = work / Path(package.file).name
     link.symlink_to(store.path(package))
     return link
 
 
-def _without_builder_details(entry: Entry) -> Entry:
+def _reproducible_record(entry: Entry) -> Entry:
+    """Return a conda-meta record that is the same on every build machine."""
     with entry.open() as content:
         record = json.load(content)
     kept = {key: record[key] for key in (*_RECORD_KEYS, "sha256") if key in record}

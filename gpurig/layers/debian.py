@@ -1,4 +1,4 @@
-"""The OS layer and the apt layer, both made by dpkg in the sandbox."""
+"""Makes the OS layer and the apt layers, by running dpkg in the sandbox."""
 
 import posixpath
 import re
@@ -42,7 +42,8 @@ _SETTINGS = [
     # Packages such as Java's put links here, and fail if the folders are gone.
     *(directory(f"usr/share/man/man{section}") for section in range(1, 9)),
 ]
-# What the sandbox itself adds, and what differs from one run to the next.
+# Paths that stay out of a layer: those that the sandbox adds, and those whose contents differ from
+# one run to the next.
 _VOLATILE = re.compile(
     rf"""{INPUT_FOLDER}(/.*)? | \.dockerenv | (dev|proc|sys|tmp|var/tmp)/.*
     | etc/(hostname|hosts|resolv\.conf|mtab|machine-id|ssh/ssh_host_.*) | var/lib/dbus/machine-id
@@ -56,6 +57,7 @@ _VOLATILE = re.compile(
 def os_entries(
     debs: Sequence[Deb], store: Store, sandbox: Sandbox, work: Path
 ) -> Iterator[list[Entry]]:
+    """Yield the files of a Debian system that has exactly these packages installed."""
     job = Job(_seed(debs, store, work), _SCRIPTS / "install_base.sh", deb_inputs(debs, store))
     with _files_after(job, sandbox) as entries:
         yield entries
@@ -70,6 +72,10 @@ def apt_entries(
     sandbox: Sandbox,
     work: Path,
 ) -> Iterator[list[Entry]]:
+    """Install `debs` on the `system` layers, and yield the entries that changed.
+
+    The libraries of the `cuda` layers are added to the loader's cache in the same run.
+    """
     inputs = deb_inputs(debs, store)
     inputs["loader.conf"] = "".join(f"{folder}\n" for folder in LOADER_PATHS).encode()
     placeholders = (entry for layer in cuda for entry in library_placeholders(layer))
@@ -84,7 +90,10 @@ def apt_entries(
 def base_apt_entries(
     debs: Sequence[Deb], base: Sequence[Layer], store: Store, sandbox: Sandbox, work: Path
 ) -> Iterator[list[Entry]]:
-    """On the user's own Debian 12. A package that it has stays at its version."""
+    """Install `debs` on the user's Debian 12 base image, and yield the entries that changed.
+
+    A package that the base image already has stays at its version.
+    """
     with merged_entries(base) as files:
         records = Deb822.iter_paragraphs(
             text_of(files.get("var/lib/dpkg/status")), use_apt_pkg=False
@@ -98,7 +107,7 @@ def base_apt_entries(
 
 
 def _flattened(layers: Sequence[Layer], work: Path) -> Layer:
-    """A sandbox knows no whiteouts."""
+    """Merge layers into one, because a sandbox does not apply whiteouts."""
     if len(layers) == 1:
         return layers[0]
     path = work / "root.tar"
@@ -107,7 +116,7 @@ def _flattened(layers: Sequence[Layer], work: Path) -> Layer:
 
 
 def changed_entries(before: Iterable[Entry], after: Iterable[Entry]) -> list[Entry]:
-    """The layer that turns one file system into the other."""
+    """Return the layer that turns the file system `before` into `after`, with whiteouts."""
     old, new = ({entry.path: entry for entry in entries} for entries in (before, after))
     changed = {path: entry for path, entry in new.items() if not entry.same_as(old.get(path))}
     for path in old.keys() - new.keys():
@@ -115,35 +124,43 @@ def changed_entries(before: Iterable[Entry], after: Iterable[Entry]) -> list[Ent
         if not folder or (folder in new and new[folder].kind == "dir"):
             whiteout = whiteout_entry(path)
             changed[whiteout.path] = whiteout
-    for path in list(changed):  # Parents go along, to keep their modes and owners.
+    # The parent folders of each change are included, so that they keep their modes and owners.
+    for path in list(changed):
         while path := posixpath.dirname(path):
             changed[path] = new[path]
     return list(changed.values())
 
 
 def deb_inputs(debs: Sequence[Deb], store: Store) -> dict[str, Path | bytes]:
+    """Return the sandbox inputs that put these packages in the job's `debs` folder."""
     return {f"debs/{deb.name}.deb": store.path(deb) for deb in debs}
 
 
 def last_lines(process: CompletedProcess[str]) -> str:
+    """Return the end of a process's output and of its error output, for a message."""
     return "\n".join([*process.stdout.splitlines()[-15:], *process.stderr.splitlines()[-20:]])
 
 
 @contextmanager
 def _files_after(job: Job, sandbox: Sandbox) -> Iterator[list[Entry]]:
-    with sandbox.run(replace(job, may_split=True)) as outcome:
-        process = outcome.process
+    """Run a dpkg job, and yield the resulting file system without its volatile files."""
+    with sandbox.run(replace(job, may_split=True)) as result:
+        process = result.process
         if process.returncode != 0:
             raise ToolFailed.of(
                 "sandbox-failed",
                 f"dpkg failed in the sandbox (status {process.returncode}):\n{last_lines(process)}",
                 "The sandbox has no network: a package that downloads as it installs cannot work.",
             )
-        yield [_relinked(entry) for entry in outcome.files() if not _VOLATILE.fullmatch(entry.path)]
+        yield [_relinked(entry) for entry in result.files() if not _VOLATILE.fullmatch(entry.path)]
 
 
 def _relinked(entry: Entry) -> Entry:
-    """Storage drivers report hard links differently, so the content alone decides what is one."""
+    """Mark a big file under /usr so that its identical copies become hard links.
+
+    Docker's storage drivers report hard links differently, so the links that they report are
+    ignored.
+    """
     linkable = entry.path.startswith("usr/") and entry.size >= _WORTH_LINKING_BYTES
     identity = (
         (entry.sha256(), entry.mode, entry.uid, entry.gid, entry.capability) if linkable else None
@@ -152,11 +169,11 @@ def _relinked(entry: Entry) -> Entry:
 
 
 def _seed(debs: Sequence[Deb], store: Store, work: Path) -> Layer:
-    """The packages' files, merely extracted: enough for dpkg to run and install them properly."""
+    """Return the packages' extracted files, which suffice for dpkg to run and install them."""
     entries: list[Entry] = []
     with ExitStack() as open_files:
         for deb in debs:
-            # Decompressed once, since the seed is written in another order.
+            # Each package is decompressed to disk, since its files are read in another order.
             with DebFile(str(store.path(deb))) as package, (work / deb.name).open("wb") as plain:
                 data = cast(IO[bytes], package.data.tgz().fileobj)
                 data.seek(0)
@@ -169,6 +186,7 @@ def _seed(debs: Sequence[Deb], store: Store, work: Path) -> Layer:
 
 
 def _seed_entries(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Move the files of /bin, /lib and the like into /usr, and drop the documentation."""
     documentation = tuple(f"usr/share/{folder}/" for folder in _DOCUMENTATION)
     for entry in entries:
         if entry.path.split("/")[0] in _MERGED_INTO_USR:

@@ -1,4 +1,4 @@
-"""Runs build backends and the user's steps in the sandbox."""
+"""Runs build backends and the spec's steps in the sandbox, through scripts/builder.py."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _OUTPUT = "gpurig-output"
 
 @dataclass(frozen=True)
 class SourceBuilder:
-    """A sandbox with these layers and variables."""
+    """Builds sources in a sandbox that is made of `layers` and has `variables` set."""
 
     layers: Sequence[Layer]
     variables: Mapping[str, str]
@@ -37,10 +37,13 @@ class SourceBuilder:
     sandbox: Sandbox
 
     def describe(self, sources: Sequence[Source]) -> list[SourceMetadata]:
-        with self._hooks_run("describe", sources) as folders:
+        """Ask each source's build backend for its metadata and its extra build requirements."""
+        with self._run_hooks("describe", sources) as folders:
             return [
                 SourceMetadata(
-                    _text(it / "METADATA") or None, _lines(it / "wants"), _text(it / "log")
+                    _read_text(it / "METADATA") or None,
+                    _read_lines(it / "requires"),
+                    _read_text(it / "log"),
                 )
                 for it in folders
             ]
@@ -48,20 +51,23 @@ class SourceBuilder:
     def wheels(
         self, sources: Sequence[Source], as_of: str | None
     ) -> Iterator[tuple[Source, Entry]]:
-        """Every one that builds comes first, so that it is kept though another fails."""
+        """Yield each source with its built wheel, and then raise if any build failed.
+
+        Failures are raised last so that the caller can cache the wheels that did build.
+        """
         failures = []
-        with self._hooks_run("wheel", sources) as folders:
+        with self._run_hooks("wheel", sources) as folders:
             for source, folder in zip(sources, folders, strict=True):
                 if wheel := next(iter(wheels_in(folder)), None):
                     yield source, file(wheel.name, wheel)
                 else:
-                    failures.append(build_failure(source, _text(folder / "log"), as_of))
+                    failures.append(build_failure(source, _read_text(folder / "log"), as_of))
         if failures:
             raise Faulty(*failures)
 
     @contextmanager
     def step_run(self, step: LockedStep) -> Iterator[Path]:
-        """Yields a folder with its `files` and its `wheels`."""
+        """Run a step, and yield its output folder, which holds `files` and `wheels`."""
         job = self._job(step.name, step.source) | {"run": step.run}
         with self._run("step", [job], [step.source], step.debs) as (process, output):
             if process.returncode != 0:
@@ -71,15 +77,18 @@ class SourceBuilder:
             yield output / "0"
 
     @contextmanager
-    def _hooks_run(self, task: str, sources: Sequence[Source]) -> Iterator[list[Path]]:
+    def _run_hooks(self, task: str, sources: Sequence[Source]) -> Iterator[list[Path]]:
+        """Run the backend hooks of `task` on each source, and yield their output folders."""
         jobs = []
         for source in sources:
-            said = read_build_system(self.store.path(source), source.file, source.subdirectory)
+            build_system = read_build_system(
+                self.store.path(source), source.file, source.subdirectory
+            )
             folder = "-".join([source.sha256[:12], *(source.subdirectory or "").split("/")])
             jobs.append(
                 self._job(folder.rstrip("-"), source)
                 | {"subdirectory": source.subdirectory or "."}
-                | {"backend": said.backend, "backend_path": said.backend_path}
+                | {"backend": build_system.backend, "backend_path": build_system.backend_path}
             )
         with self._run(task, jobs, sources, ()) as (process, output):
             if process.returncode != 0:
@@ -88,7 +97,8 @@ class SourceBuilder:
             yield [output / str(number) for number in range(len(sources))]
 
     def _job(self, folder: str, source: Archive | None) -> dict[str, object]:
-        # setuptools_scm would ask git, and gpurig's tars hold no history.
+        """Return the entry of job.json that tells builder.py about one source."""
+        # setuptools_scm asks git for the version, but gpurig's tars of a checkout have no history.
         tag = re.search(r"@v?([0-9]+(?:\.[0-9]+)+)$", source.origin or "") if source else None
         is_checkout = source and source.origin and source.file.endswith(".tar")
         version = {"SETUPTOOLS_SCM_PRETEND_VERSION": tag[1] if tag else "0.0.0"}
@@ -107,6 +117,7 @@ class SourceBuilder:
         sources: Sequence[Archive | None],
         debs: Sequence[Deb],
     ) -> Iterator[tuple[CompletedProcess[str], Path]]:
+        """Run builder.py, and yield the finished process and the folder with its output."""
         cores = str(len(os.sched_getaffinity(0)))
         variables = {"JOBS": cores, **self.variables}
         exports = "".join(f"export {name}={shlex.quote(it)}\n" for name, it in variables.items())
@@ -118,24 +129,28 @@ class SourceBuilder:
         script = _SCRIPTS / "start_builder.sh"
         job = Job(root, script, inputs, [task], above, _OUTPUT, BUILD_SECONDS)
         with scratch() as folder:
-            with self.sandbox.run(job) as outcome:
-                if outcome.process.returncode == 0:
-                    unpack(outcome.files(), folder / "root", keep_owners=False)
-            yield outcome.process, folder / "root" / _OUTPUT
+            with self.sandbox.run(job) as result:
+                if result.process.returncode == 0:
+                    unpack(result.files(), folder / "root", keep_owners=False)
+            yield result.process, folder / "root" / _OUTPUT
 
 
 def wheels_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.whl") if _is_plain(path))
+    """Return the wheels in a build's output folder, ignoring symbolic links."""
+    return sorted(path for path in folder.glob("*.whl") if _is_regular_file(path))
 
 
-def _is_plain(path: Path) -> bool:
-    """A link that a build left could point at any file of the builder's."""
+def _is_regular_file(path: Path) -> bool:
+    """Tell whether `path` is a regular file that is reached through no symbolic link.
+
+    A link that a build left could point at any file on the build machine.
+    """
     return path.resolve() == path and path.is_file()
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace") if _is_plain(path) else ""
+def _read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if _is_regular_file(path) else ""
 
 
-def _lines(path: Path) -> tuple[str, ...]:
-    return tuple(_text(path).splitlines())
+def _read_lines(path: Path) -> tuple[str, ...]:
+    return tuple(_read_text(path).splitlines())

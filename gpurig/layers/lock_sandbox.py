@@ -35,7 +35,8 @@ class LockSandbox:
         inputs: Mapping[str, Path | bytes],
         arguments: Sequence[str],
     ) -> CompletedProcess[str]:
-        # apt and its keyring come from pinned files, so the builder need not be Debian.
+        """Run a script on the Debian base of the `earlier` lock, or else of the default lock."""
+        # apt and its keyring come from pinned files, so the build machine need not run Debian.
         trusted = earlier or read_lock(lock_path(shipped.DEFAULT_SPEC))
         [base] = build_layers([os_plan(trusted)], trusted, self.store, lambda: self.machine.sandbox)
         job = Job(base, script, inputs, arguments, may_split=True)
@@ -49,9 +50,17 @@ class LockSandbox:
 def describe(
     sources: Sequence[Source], lock: Lock, store: Store, sandbox: Callable[[], Sandbox]
 ) -> list[SourceMetadata]:
+    """Return the metadata of each source, from the cache or else from its build backend.
+
+    Sources that need the same layers and variables share one sandbox.
+    """
     planner = Planner(lock)
     plans = {source: planner.source(source) for source in sources}
-    found = {source: said for source, plan in plans.items() if (said := _remembered(plan))}
+    found = {
+        source: description
+        for source, plan in plans.items()
+        if (description := _cached_metadata(plan))
+    }
     groups: dict[str, list[Source]] = {}
     for source in (it for it in plans if it not in found):
         groups.setdefault(plans[source].bench, []).append(source)
@@ -59,20 +68,20 @@ def describe(
         plan = plans[group[0]]
         layers = build_layers(plan.needs, lock, store, sandbox)
         store.progress.say(f"Asking {', '.join(it.name for it in group)} for metadata")
-        bench = SourceBuilder(layers, dict(plan.variables), store, sandbox())
-        for source, said in zip(group, bench.describe(group), strict=True):
-            found[source] = said
-            if said.metadata:
-                with atomic_write(_record(plans[source])) as file:
-                    file.write(json.dumps(asdict(said) | {"log": ""}).encode())
+        builder = SourceBuilder(layers, dict(plan.variables), store, sandbox())
+        for source, description in zip(group, builder.describe(group), strict=True):
+            found[source] = description
+            if description.metadata:
+                with atomic_write(_record_path(plans[source])) as file:
+                    file.write(json.dumps(asdict(description) | {"log": ""}).encode())
     return [found[source] for source in sources]
 
 
-def _record(plan: LayerPlan) -> Path:
+def _record_path(plan: LayerPlan) -> Path:
     return cache_folder("uv") / f"gpurig-{plan.key}.json"
 
 
-def _remembered(plan: LayerPlan) -> SourceMetadata | None:
+def _cached_metadata(plan: LayerPlan) -> SourceMetadata | None:
     with suppress(OSError, ValueError, TypeError):
-        return SourceMetadata(**json.loads(_record(plan).read_bytes()))
+        return SourceMetadata(**json.loads(_record_path(plan).read_bytes()))
     return None

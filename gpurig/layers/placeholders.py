@@ -1,4 +1,8 @@
-"""Tiny ELF files from which ldconfig learns the CUDA libraries, without a gigabyte being copied."""
+"""Tiny ELF files that stand in for the CUDA libraries while ldconfig runs.
+
+ldconfig needs only a library's name and soname, so the real libraries, a gigabyte or more, need not
+be copied into the sandbox.
+"""
 
 import posixpath
 import struct
@@ -22,7 +26,7 @@ _DT_NULL, _DT_STRTAB, _DT_SONAME = 0, 5, 14
 
 
 def library_placeholders(cuda: Layer) -> Iterator[Entry]:
-    """The layer's library folder, with its links, and a placeholder for each shared library."""
+    """Yield the links in the layer's library folder, and a placeholder for each shared library."""
     with cuda.entries() as entries:
         for entry in entries:
             if posixpath.dirname(entry.path) != CUDA_LIBRARIES.lstrip("/"):
@@ -41,11 +45,13 @@ def _soname(library: Entry) -> str | None:
                     for tag in segment.iter_tags("DT_SONAME"):
                         return str(vars(tag)["soname"])
         except ELFError:
-            pass  # A static library.
+            # The file is not ELF, as with a static library.
+            pass
     return None
 
 
 def placeholder_library(soname: str) -> bytes:
+    """Return a minimal x86-64 shared library that holds nothing but its soname."""
     dynamic_at = _FILE_HEADER.size + 2 * _SEGMENT.size
     strings_at = dynamic_at + _DYNAMIC.size
     strings = b"\0" + soname.encode() + b"\0"

@@ -1,4 +1,8 @@
-"""Which packages share a layer. It follows from the lock alone."""
+"""Decides, from the lock alone, which packages share a layer and how the layers are ordered.
+
+A scaffold is a layer that is needed only to build other layers, such as a package's build
+requirements. It is cached like any layer, but is not part of the image.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,11 +24,13 @@ from gpurig.lock.model import (
 )
 from gpurig.store.store import Pinned
 
+# A wheel of this size or more gets a layer to itself.
 BIG_WHEEL_BYTES = 8_000_000
 # Docker allows about 125 layers, and images built FROM this one need some.
 MOST_BIG_WHEELS = 40
-# With one of these under apt, sources are built with Debian's compiler and its -dev packages.
-_DEBIANS_COMPILERS = {"gcc", "g++", "build-essential"}
+# If the spec's `apt` lists one of these, sources are built with Debian's compiler, which sees
+# Debian's -dev packages.
+_DEBIAN_COMPILERS = {"gcc", "g++", "build-essential"}
 
 Kind = Literal[
     "cuda",
@@ -46,6 +52,8 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class LayerPlan:
+    """Everything that is needed to build one layer."""
+
     name: str
     kind: Kind
     packages: tuple[Package, ...]
@@ -53,20 +61,23 @@ class LayerPlan:
     needs: tuple["LayerPlan", ...] = ()
     installer: Installer | None = None
     layout: Layout = IMAGE_LAYOUT
-    # It serves only to build others, and is in no image.
+    # True if the layer is needed only to build other layers, and is not part of the image.
     is_scaffold: bool = False
-    # A wheel's name, and another wheel whose files it leaves alone.
+    # For wheels that hold the same files: the name of a wheel in this layer, and the wheel whose
+    # copies of those files are installed instead.
     yields: tuple[tuple[str, Wheel], ...] = ()
-    # Of a layer that is built in the sandbox.
+    # The environment variables, for a source or a step that is built in the sandbox.
     variables: tuple[tuple[str, str], ...] = ()
     step: LockedStep | None = None
-    # For an `os` layer that is taken as it is from the user's base: the base, and which layer.
+    # For an `os` layer that is copied from the user's base image: that image, and the layer's
+    # index.
     from_base: tuple[Base, int] | None = None
     # The lock's features, for a layer that installs wheels. They choose the patches.
     features: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
+        """The layer's cache key, which covers every input that affects its contents."""
         pins = [_identity(package) for package in self.packages]
         installer = self.installer and self.installer.model_dump(exclude={"size"})
         needs = [needed.key for needed in self.needs]
@@ -78,7 +89,7 @@ class LayerPlan:
 
     @cached_property
     def bench(self) -> str:
-        """The same for plans that can be built in one sandbox."""
+        """A key that is equal for plans that can be built in the same sandbox."""
         return layer_key(self.kind, [needed.key for needed in self.needs], self.variables)
 
     @property
@@ -87,80 +98,94 @@ class LayerPlan:
 
     @property
     def own_files(self) -> list[Pinned]:
+        """The files from the store that this layer reads directly."""
         files: list[Pinned] = [*self.packages, *(winner for _, winner in self.yields)]
         files += [self.installer.pinned] if self.installer else []
         return files + ([self.from_base[0]] if self.from_base else [])
 
     @cached_property
     def files(self) -> list[Pinned]:
-        """With those of the scaffolds that it needs."""
+        """The files from the store that this layer and the scaffolds that it needs read."""
         scaffolds = (it for needed in self.needs if needed.is_scaffold for it in needed.files)
         return list({it.sha256: it for it in (*self.own_files, *scaffolds)}.values())
 
 
-def os_plan(lock: Lock) -> LayerPlan:
-    return LayerPlan("os", "os", lock.debian.base, is_scaffold=lock.base is not None)
-
-
 def plan_layers(lock: Lock, layout: Layout = IMAGE_LAYOUT) -> list[LayerPlan]:
-    """From the bottom up: the big and stable first, so that a small change moves few bytes."""
+    """Plan the image's layers, from the bottom up.
+
+    Big and stable layers come first, so that a small change to the spec moves few bytes.
+    """
     return Planner(lock, layout).layers()
 
 
+def os_plan(lock: Lock) -> LayerPlan:
+    """Plan the Debian base. It is only a scaffold if the spec names a base image."""
+    return LayerPlan("os", "os", lock.debian.base, is_scaffold=lock.base is not None)
+
+
 class Planner:
+    """Plans the layers of one lock for one layout."""
+
     def __init__(self, lock: Lock, layout: Layout = IMAGE_LAYOUT) -> None:
         self._lock, self._layout = lock, layout
-        self._placed = partial(LayerPlan, layout=layout)
-        self._with_wheels = partial(LayerPlan, layout=layout, features=lock.features)
+        self._plan = partial(LayerPlan, layout=layout)
+        self._wheel_plan = partial(LayerPlan, layout=layout, features=lock.features)
         self._os = os_plan(lock)
         libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
         self._cuda = [_cuda_plan(lock), *(plan for plan in libraries if plan.packages)]
         self._python = replace(_conda_plan(lock, "python", "python"), layout=layout)
         added = tuple(deb for deb in lock.debian.extra if deb.name in lock.debian.added)
-        settled = tuple(deb for deb in lock.debian.extra if deb not in added)
+        earlier = tuple(deb for deb in lock.debian.extra if deb not in added)
         system = partial(LayerPlan, kind="apt", is_scaffold=self._os.is_scaffold)
-        self._apt = [system("apt", packages=settled, needs=(self._os, *self._cuda))]
+        self._apt = [system("apt", packages=earlier, needs=(self._os, *self._cuda))]
         if added:
             needs = (self._os, *self._apt, *self._cuda)
             self._apt.append(system("added-apt", packages=added, needs=needs))
         self._compiler = [
-            self._placed("compiler", "compiler", it.packages, is_scaffold=not lock.compiler)
+            self._plan("compiler", "compiler", it.packages, is_scaffold=not lock.compiler)
             for it in filter(None, [lock.compiler or lock.build_compiler])
         ]
 
     def layers(self) -> list[LayerPlan]:
+        """Return the plans of the image's layers, from the bottom up, without the scaffolds."""
         lock = self._lock
         *big, small, added = self._wheels(lock.pypi.wheels, lock.pypi.added)
         # The project's own code changes most often, so no step is built on it.
-        own = [it for it in lock.pypi.sources if it.editable is not None]
-        built = self._built("built-wheels", [it for it in lock.pypi.sources if it not in own])
+        editable = [it for it in lock.pypi.sources if it.editable is not None]
+        built = self._built_wheels(
+            "built-wheels", [it for it in lock.pypi.sources if it not in editable]
+        )
         layers = [*self._cuda, *self._compiler, self._python, *big, self._os, self._apt[0], small]
         layers += [*self._apt[1:], *([added] if added.packages else [])]
         layers += built
         for step in lock.steps:
             layers.append(self._step(step, layers))
-        layers += self._built("editable", own)
+        layers += self._built_wheels("editable", editable)
         layers += [LayerPlan("project", "files", (lock.files,))] if lock.files else []
-        return [*self._base(), *(plan for plan in layers if not plan.is_scaffold)]
+        return [*self._base_image(), *(plan for plan in layers if not plan.is_scaffold)]
 
     def source(self, source: Source) -> LayerPlan:
-        """A scaffold that holds the wheel which is built from it."""
+        """Plan the scaffold that holds the wheel which is built from `source`."""
         needs = [self._os]
-        debians = _DEBIANS_COMPILERS & {it.partition("=")[0] for it in self._lock.debian.requests}
+        debian_gcc = _DEBIAN_COMPILERS & {it.partition("=")[0] for it in self._lock.debian.requests}
         uses_nvcc = source.compiles == "cuda" and self._lock.compiler is not None
-        needs += self._apt if source.compiles and debians else []
+        needs += self._apt if source.compiles and debian_gcc else []
         needs += self._cuda if uses_nvcc else []
-        needs += self._compiler if uses_nvcc or (source.compiles and not debians) else []
-        needs += [self._python, *self._for_building(source.build)]
+        needs += self._compiler if uses_nvcc or (source.compiles and not debian_gcc) else []
+        needs += [self._python, *self._build_requirements(source.build)]
         variables = tuple(build_variables(self._lock, self._layout, uses_nvcc).items())
         packages = (source.model_copy(update={"editable": None}),)
         name = f"source-{source.name}"
-        return self._placed(
+        return self._plan(
             name, "source", packages, tuple(needs), is_scaffold=True, variables=variables
         )
 
     def _wheels(self, wheels: Sequence[Wheel], added: Sequence[str] = ()) -> list[LayerPlan]:
-        """The last two are of the small ones: those that were there first, and the `added`."""
+        """Plan a layer for each big wheel, followed by two layers of small wheels.
+
+        The last holds the small wheels that a relock `added`, and the one before it holds the rest.
+        Either of the two can be empty.
+        """
         big = [wheel for wheel in wheels if wheel.size >= BIG_WHEEL_BYTES]
         # A framework's CUDA build goes lowest, since it is the wheel that changes least often.
         frameworks = enabled_frameworks(self._lock.features)
@@ -173,7 +198,7 @@ class Planner:
         groups["added-wheels"] = [wheel for wheel in small if wheel.name in added]
         by_name = {wheel.name: wheel for wheel in wheels}
         return [
-            self._with_wheels(
+            self._wheel_plan(
                 name,
                 "wheels",
                 tuple(group),
@@ -187,12 +212,17 @@ class Planner:
             for name, group in groups.items()
         ]
 
-    def _built(self, name: str, sources: Sequence[Source]) -> list[LayerPlan]:
+    def _built_wheels(self, name: str, sources: Sequence[Source]) -> list[LayerPlan]:
+        """Plan one layer that installs the wheels built from `sources`, if there are any."""
         needs = (self._python, *map(self.source, sources))
-        return [self._with_wheels(name, "built-wheels", tuple(sources), needs)] if sources else []
+        return [self._wheel_plan(name, "built-wheels", tuple(sources), needs)] if sources else []
 
-    def _for_building(self, packages: PythonPackages) -> list[LayerPlan]:
-        plans = [*self._wheels(packages.wheels), *self._built("built-wheels", packages.sources)]
+    def _build_requirements(self, packages: PythonPackages) -> list[LayerPlan]:
+        """Plan the scaffolds that install the Python packages which a build needs."""
+        plans = [
+            *self._wheels(packages.wheels),
+            *self._built_wheels("built-wheels", packages.sources),
+        ]
         return [
             replace(plan, name=f"build-{plan.name}", is_scaffold=True)
             for plan in plans
@@ -200,21 +230,21 @@ class Planner:
         ]
 
     def _step(self, step: LockedStep, below: Sequence[LayerPlan]) -> LayerPlan:
+        """Plan a step, which runs on the layers `below` it and on its build tools."""
         needs = [self._os, *(plan for plan in below if plan is not self._os)]
         if step.conda:
-            needs.append(
-                self._placed("build-tools", "tools", step.conda.packages, is_scaffold=True)
-            )
-        return self._with_wheels(
+            needs.append(self._plan("build-tools", "tools", step.conda.packages, is_scaffold=True))
+        return self._wheel_plan(
             f"step-{step.name}",
             "step",
             (*filter(None, [step.source]), *step.debs),
-            (*needs, *self._for_building(step.python)),
+            (*needs, *self._build_requirements(step.python)),
             variables=tuple(step_variables(self._lock, self._layout).items()),
             step=step,
         )
 
-    def _base(self) -> list[LayerPlan]:
+    def _base_image(self) -> list[LayerPlan]:
+        """Plan the layers of the user's base image, if any, and the apt packages on top of it."""
         base, debian = self._lock.base, self._lock.debian
         if base is None:
             return []
@@ -240,5 +270,6 @@ def _conda_plan(lock: Lock, name: str, kind: Kind) -> LayerPlan:
 
 
 def _identity(package: Package) -> tuple[object, ...]:
+    """Return the parts of a package that go into a layer's cache key."""
     place = (package.subdirectory, package.editable) if isinstance(package, Source) else ()
     return package.name, package.version, package.sha256, *place

@@ -1,4 +1,4 @@
-"""The layers of what was built from source, and of the project's files."""
+"""Prepares what was built from source, and the project's files, for their layers."""
 
 import posixpath
 import zipfile
@@ -22,7 +22,11 @@ from gpurig.store.store import Store
 def built_wheel(
     source: Source, built: Layer, python: str, store: Store, work: Path, layout: Layout
 ) -> WheelFile:
-    """An editable one leaves its modules out, and has Python read them from the project."""
+    """Return the wheel that the layer `built` holds, ready to install.
+
+    For an editable source, this also stages a .pth file that points into the project, and leaves
+    the wheel's modules out so that Python reads the project's copies.
+    """
     with built.entries() as entries:
         unpack(entries, work / built.digest, keep_owners=False)
     [path] = wheels_in(work / built.digest)
@@ -33,7 +37,8 @@ def built_wheel(
             it for it in wheel.namelist() if not it.split("/")[0].endswith(("-info", ".data"))
         }
         present = set(tar.getnames())
-    # With generated or compiled files, no folder has them all, and the wheel's own copy is used.
+    # Find the source folder that has all of the wheel's modules. If some were generated or
+    # compiled, there is none, and the wheel's modules are installed after all.
     roots = (
         it for it in ("", "src", "lib", "python") if present >= _below(SOURCE_FOLDER, it, modules)
     )
@@ -50,7 +55,7 @@ def _below(top: str, folder: str, paths: set[str]) -> set[str]:
 
 
 def stage_step(name: str, output: Path, work: Path) -> Sequence[WheelFile]:
-    """Moves a step's files to where its wheels will be installed, and returns those."""
+    """Move a step's files to `work`/files, at their paths in the image, and return its wheels."""
     wheels, files = wheels_in(output / "wheels"), output / "files"
     has_files = files.is_dir() and files.resolve() == files
     if not wheels and not has_files:
@@ -66,6 +71,7 @@ def stage_step(name: str, output: Path, work: Path) -> Sequence[WheelFile]:
 
 @contextmanager
 def project_entries(files: Archive, store: Store) -> Iterator[list[Entry]]:
+    """Yield the entries of the spec's `files`, placed in the image's project folder."""
     folder = PROJECT.lstrip("/")
     with open_tar(store.path(files)) as tar:
         yield [

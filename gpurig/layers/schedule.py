@@ -9,23 +9,28 @@ from functools import partial
 from gpurig.image.oci import Layer
 from gpurig.layers.plan import LayerPlan
 
-# Beyond this the disk is the limit.
+# With more workers than this, the disk limits the speed.
 _MOST_WORKERS = 4
-# A thread that moves bytes waits this long for one that runs Python, at each read and write.
+# Python's thread switch interval. After each read or write, a thread waits up to this long to get
+# the interpreter lock back, so the default of 5 ms would slow copying down.
 _SWITCH_SECONDS = 0.0005
 
-# Takes what to call with each sha256 that is at hand, and the event that tells it to give up.
+# Downloads the files. Its arguments are a callback for the sha256 of each file that is in the
+# store, and an event that tells it to stop.
 Download = Callable[[Callable[[str], None], threading.Event], None]
 
 
 class Schedule:
-    """`layers` holds those that exist, by key, and gets the rest."""
+    """Builds the `missing` layers in parallel with the download of their files.
+
+    `layers` holds the finished layers by key, and each new layer is added to it.
+    """
 
     def __init__(self, missing: Sequence[LayerPlan], layers: dict[str, Layer]) -> None:
         self._waiting, self._layers = list(missing), layers
         self._absent = {file.sha256 for plan in missing for file in plan.own_files}
         self._failures: list[BaseException] = []
-        self._turn, self._stopped = threading.Condition(), threading.Event()
+        self._condition, self._stopped = threading.Condition(), threading.Event()
 
     def run(
         self,
@@ -33,48 +38,53 @@ class Schedule:
         build: Callable[[LayerPlan], dict[str, Layer]],
         on_built: Callable[[], None],
     ) -> None:
-        """Sandboxes stay on this thread, where Ctrl-C removes them at once."""
+        """Download and build until every layer exists, or raise the first failure.
+
+        Sandboxed layers are built on the calling thread, which receives Ctrl-C and so can remove
+        the sandbox at once. The other layers are built by worker threads.
+        """
         sys.setswitchinterval(_SWITCH_SECONDS)
         work = partial(self._work, build, on_built)
-        # A core stays for Docker, which can load a layer only after all those below it.
+        # One core is left for Docker, which loads the finished layers one after another meanwhile.
         count = min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_WORKERS)
-        # Nothing waits for this one, since a server may have stalled.
+        # The download thread is never joined, since a stalled server could block it.
         self._start(partial(download, self._arrived, self._stopped))
         workers = [self._start(partial(work, sandboxed=False)) for _ in range(count)]
-        self._guarded(partial(work, sandboxed=True))
+        self._catch_failure(partial(work, sandboxed=True))
         try:
             for worker in workers:
                 worker.join()
         except KeyboardInterrupt as error:
             self._fail(error)
-            for worker in workers:  # So that they remove their scratch folders.
+            # Wait for the workers to remove their scratch folders.
+            for worker in workers:
                 worker.join()
         if self._failures:
             raise self._failures[0]
 
     def _start(self, job: Callable[[], None]) -> threading.Thread:
-        thread = threading.Thread(target=self._guarded, args=[job], daemon=True)
+        thread = threading.Thread(target=self._catch_failure, args=[job], daemon=True)
         thread.start()
         return thread
 
-    def _guarded(self, job: Callable[[], None]) -> None:
+    def _catch_failure(self, job: Callable[[], None]) -> None:
         try:
             job()
         except BaseException as error:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        with self._turn:
-            # Ctrl-C also ends the workers' child processes, and is the cause of what they say.
+        with self._condition:
+            # Ctrl-C goes first: it also ends the workers' child processes, causing their errors.
             place = 0 if isinstance(error, KeyboardInterrupt) else len(self._failures)
             self._failures.insert(place, error)
             self._stopped.set()
-            self._turn.notify_all()
+            self._condition.notify_all()
 
     def _arrived(self, sha256: str) -> None:
-        with self._turn:
+        with self._condition:
             self._absent.discard(sha256)
-            self._turn.notify_all()
+            self._condition.notify_all()
 
     def _work(
         self,
@@ -84,29 +94,30 @@ class Schedule:
     ) -> None:
         while plan := self._next(sandboxed):
             built = build(plan)
-            with self._turn:
+            with self._condition:
                 self._layers.update(built)
                 on_built()
-                self._turn.notify_all()
+                self._condition.notify_all()
 
     def _next(self, sandboxed: bool) -> LayerPlan | None:
-        with self._turn:
+        """Wait until a layer can be built, and claim it. Return None when the work is over."""
+        with self._condition:
             while not self._failures:
-                left = [
+                remaining = [
                     plan
                     for plan in self._waiting
                     if plan.is_sandboxed == sandboxed and plan.key not in self._layers
                 ]
-                if not left:
+                if not remaining:
                     break
-                if plan := next(filter(self._is_ready, left), None):
+                if plan := next(filter(self._is_ready, remaining), None):
                     self._waiting = [it for it in self._waiting if it is not plan]
                     return plan
-                self._turn.wait()
+                self._condition.wait()
         return None
 
     def _is_ready(self, plan: LayerPlan) -> bool:
-        # A source is built together with others, whose files it cannot name.
+        # Sources are built in groups, and a plan does not list the files of the rest of its group.
         if plan.kind == "source" and self._absent:
             return False
         has_files = self._absent.isdisjoint(file.sha256 for file in plan.own_files)

@@ -1,4 +1,4 @@
-"""The layers of the CUDA toolkit, from each kind of source, and of cuDNN, NCCL and gcc."""
+"""Makes the layers of the CUDA toolkit, from each kind of source, and of cuDNN, NCCL and gcc."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -25,15 +25,23 @@ _STUB: Moves = ((r".*/stubs/libcuda\.so", "lib64/stubs/libcuda.so"),)
 # From CUDA 12 on, each part carries the same licence under this name.
 _LICENCE: Moves = ((r"info/licenses/LICENSE", "EULA.txt"),)
 
-_ESSENTIAL = ("bin/nvcc", "include/cuda_runtime.h", "include/cublas_v2.h", "lib64/libcublas.so")
+# An installer that leaves any of these out has failed, whatever its exit status.
+_ESSENTIAL_FILES = (
+    "bin/nvcc",
+    "include/cuda_runtime.h",
+    "include/cublas_v2.h",
+    "lib64/libcublas.so",
+)
 
-# nvcc looks in its own folder first, and that folder is on the PATH.
-_COMMANDS = ("gcc", "g++", "cc", "c++", "ar", "ranlib")
+# The compiler's commands that are linked into the toolkit's bin folder. nvcc looks there first, and
+# the folder is on the PATH.
+_COMPILER_COMMANDS = ("gcc", "g++", "cc", "c++", "ar", "ranlib")
 
 
 def cuda_entries(
     packages: Sequence[CondaPackage], version: str, store: Store, work: Path
 ) -> Iterator[Entry]:
+    """Yield the toolkit's layer, made from conda packages."""
     files = version_file(version)
     parts: list[Entry] = []
     for package in packages:
@@ -44,37 +52,56 @@ def cuda_entries(
         if package.name == "cuda-nvrtc":
             files |= moved(entries, _LICENCE)
         parts += entries
-    # Together, since one part's links point into another.
+    # The packages are moved in one call, since the links of one point into another.
     files |= moved(parts, conda.MOVES)
     yield directory(f"{HOME}/bin")
     yield from toolkit_entries(files)
 
 
-def library_entries(
-    name: str, packages: Sequence[CondaPackage], store: Store, work: Path
-) -> Iterator[Entry]:
-    """cuDNN or NCCL, within the toolkit's folders."""
-    entries = [
-        it for package in packages for it in read_staged(extract_package(package, store, work))
-    ]
-    licences = (r"info/licenses/(?:.*/)?([^/]+)", rf"share/licenses/{name}/\1")
-    return toolkit_entries(moved(entries, [licences, *conda.MOVES]))
-
-
 def unpacked_toolkit_entries(
     source: DebianPackages, debs: Sequence[Deb], version: str, store: Store, work: Path
 ) -> Iterator[Entry]:
+    """Return the toolkit's layer, made from Debian's packages without running dpkg."""
     entries = [
         entry
         for deb in debs
-        for entry in _extracted(store.path(deb), work / deb.name, source.moves)
+        for entry in _extract_deb(store.path(deb), work / deb.name, source.moves)
     ]
     added = version_file(version) | {path: file("", text) for path, text in source.files.items()}
     return toolkit_entries(moved(entries, source.moves) | added)
 
 
-def _extracted(deb: Path, folder: Path, moves: Moves) -> Iterator[Entry]:
-    """Copied out in the archive's order, since going back means decompressing it again."""
+@contextmanager
+def installer_entries(
+    installer: Installer, tools: Sequence[Deb], base: Layer, store: Store, sandbox: Sandbox
+) -> Iterator[Iterator[Entry]]:
+    """Run NVIDIA's installer in the sandbox, check what it installed, and yield the layer."""
+    source = INSTALLERS[installer.name]
+    inputs = deb_inputs(tools, store) | {"installer": store.path(installer.pinned)}
+    with sandbox.run(Job(base, source.script, inputs)) as result:
+        if result.process.returncode != 0:
+            status = result.process.returncode
+            raise _installer_failure(
+                installer, f"ended with status {status}:\n{last_lines(result.process)}"
+            )
+        files = moved(result.files(), source.moves)
+        if absent := [place for place in _ESSENTIAL_FILES if place not in files]:
+            raise _installer_failure(installer, f"did not install {', '.join(absent)}.")
+        if version_entry := files.get("version.txt"):
+            with version_entry.open() as text:
+                version = text.readline(100).decode(errors="replace").split()[-1:]
+            if version != [installer.version]:
+                raise _installer_failure(
+                    installer, f"installed CUDA {''.join(version)}, not {installer.version}."
+                )
+        yield toolkit_entries(files | version_file(installer.version))
+
+
+def _extract_deb(deb: Path, folder: Path, moves: Moves) -> Iterator[Entry]:
+    """Yield a package's links, and the files that `moves` keeps, which are copied to `folder`.
+
+    Files are copied in the archive's order, since seeking backwards would decompress it again.
+    """
     folder.mkdir()
     with DebFile(str(deb)) as package:
         for number, entry in enumerate(read_tar(package.data.tgz())):
@@ -86,38 +113,27 @@ def _extracted(deb: Path, folder: Path, moves: Moves) -> Iterator[Entry]:
                 yield entry
 
 
-@contextmanager
-def installer_entries(
-    installer: Installer, tools: Sequence[Deb], base: Layer, store: Store, sandbox: Sandbox
-) -> Iterator[Iterator[Entry]]:
-    source = INSTALLERS[installer.name]
-    inputs = deb_inputs(tools, store) | {"installer": store.path(installer.pinned)}
-    with sandbox.run(Job(base, source.script, inputs)) as outcome:
-        if outcome.process.returncode != 0:
-            status = outcome.process.returncode
-            raise _failure(installer, f"ended with status {status}:\n{last_lines(outcome.process)}")
-        files = moved(outcome.files(), source.moves)
-        if absent := [place for place in _ESSENTIAL if place not in files]:
-            raise _failure(installer, f"did not install {', '.join(absent)}.")
-        if stated := files.get("version.txt"):
-            with stated.open() as text:
-                version = text.readline(100).decode(errors="replace").split()[-1:]
-            if version != [installer.version]:
-                raise _failure(
-                    installer, f"installed CUDA {''.join(version)}, not {installer.version}."
-                )
-        yield toolkit_entries(files | version_file(installer.version))
-
-
-def _failure(installer: Installer, what: str) -> ToolFailed:
+def _installer_failure(installer: Installer, what: str) -> ToolFailed:
     remedy = "It needs about 12 GB free, in the cache and for Docker. Check that it is that file."
     return ToolFailed.of("installer-failed", f"{installer.file} {what}", remedy)
+
+
+def library_entries(
+    name: str, packages: Sequence[CondaPackage], store: Store, work: Path
+) -> Iterator[Entry]:
+    """Return the layer of cuDNN or NCCL, whose files go into the toolkit's folders."""
+    entries = [
+        it for package in packages for it in read_staged(extract_package(package, store, work))
+    ]
+    licences = (r"info/licenses/(?:.*/)?([^/]+)", rf"share/licenses/{name}/\1")
+    return toolkit_entries(moved(entries, [licences, *conda.MOVES]))
 
 
 def compiler_entries(
     packages: Sequence[CondaPackage], store: Store, work: Path, layout: Layout
 ) -> Iterator[Entry]:
+    """Yield the layer of conda-forge's gcc, with links to it in the toolkit's bin folder."""
     final = layout.moved(COMPILER)
     yield from prefix_entries(install_packages(packages, final, store, work), COMPILER)
-    for name in _COMMANDS:
+    for name in _COMPILER_COMMANDS:
         yield symlink(f"{HOME}/bin/{name}", f"{final}/bin/x86_64-conda-linux-gnu-{name}")

@@ -1,4 +1,7 @@
-"""Gives a toolkit from any source the usual shape under /usr/local/cuda."""
+"""Arranges a toolkit from any source in NVIDIA's usual layout under /usr/local/cuda.
+
+A "place" is a path relative to that folder.
+"""
 
 import posixpath
 import re
@@ -15,6 +18,7 @@ _MOST_LINKS_IN_A_ROW = 10
 
 
 def place_of(path: str, moves: Moves) -> str:
+    """Return the place that the first matching rule gives `path`, or "" to leave it out."""
     return next((m.expand(to) for pattern, to in moves if (m := re.fullmatch(pattern, path))), "")
 
 
@@ -23,7 +27,10 @@ def version_file(version: str) -> dict[str, Entry]:
 
 
 def moved(entries: Iterable[Entry], moves: Moves) -> dict[str, Entry]:
-    """By path within the toolkit. Links follow what they point to, or go with it."""
+    """Return the entries that `moves` keeps, by their places, with modes and owners normalised.
+
+    A link is pointed at the new place of its target, and is dropped if the target is.
+    """
     files, links = {}, {}
     for entry in entries:
         if entry.kind == "dir" or not (place := place_of(entry.path, moves)):
@@ -39,11 +46,12 @@ def moved(entries: Iterable[Entry], moves: Moves) -> dict[str, Entry]:
     return files | {
         place: _link(place, target)
         for place, target in links.items()
-        if place not in files and _ends_in(files, links, target)
+        if place not in files and _resolves_to_file(files, links, target)
     }
 
 
-def _ends_in(files: dict[str, Entry], links: dict[str, str], path: str) -> bool:
+def _resolves_to_file(files: dict[str, Entry], links: dict[str, str], path: str) -> bool:
+    """Tell whether following the links from `path` leads to one of `files`."""
     for _ in range(_MOST_LINKS_IN_A_ROW):
         if path in files:
             return True
@@ -56,7 +64,7 @@ def _link(place: str, target: str) -> Entry:
 
 
 def toolkit_entries(files: dict[str, Entry]) -> Iterator[Entry]:
-    """The files in their place, with the links that programs and nvcc look for."""
+    """Yield `files` at their paths in the image, adding the links that programs and nvcc expect."""
     files = dict(files)
     for place in sorted(files):
         if library := re.fullmatch(r"(lib64/lib[\w-]+\.so)\.[0-9.]+", place):

@@ -1,4 +1,8 @@
-"""Wheel layers, installed offline with PyPA's installer."""
+"""Makes wheel layers, by installing wheels offline with PyPA's `installer`.
+
+Wheels are installed into a staging folder. Big files are the exception: they are staged empty, and
+their bytes go straight from the wheel into the layer's tar, which saves a copy on disk.
+"""
 
 import base64
 import io
@@ -35,8 +39,9 @@ from gpurig.versions import series
 # The edits to make, by a file's path within site-packages.
 _Patches = Mapping[str, Sequence[Callable[[Path], None]]]
 BIG_FILE_BYTES = 4_000_000
-_BAD_STREAM = cast(type[Exception], isal_zlib.error)  # Its stubs call it an instance.
-_DAMAGE = (
+# isal's type stubs wrongly declare this exception class as an instance.
+_BAD_STREAM = cast(type[Exception], isal_zlib.error)
+_DAMAGE_ERRORS = (
     InstallerError,
     zipfile.BadZipFile,
     _BAD_STREAM,
@@ -49,24 +54,103 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class WheelFile:
+    """A wheel to install. `name` is its file name, which `path` in the store does not show."""
+
     name: str
     path: Path
-    left_out: frozenset[str] = frozenset()  # As `module_file` names them.
+    # The files not to install, named as `module_file` names them.
+    left_out: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class BigFile:
+    """A member of a wheel that is read only when the layer's tar is written."""
+
     wheel: WheelFile
     member: zipfile.ZipInfo
-    listed_hash: Hash  # As pip does, this takes the word of the wheel's RECORD.
+    # The hash in the wheel's RECORD. Like pip, gpurig does not check it.
+    listed_hash: Hash
+
+
+def wheel_entries(
+    wheels: Sequence[WheelFile],
+    python: str,
+    interpreter: Path,
+    work: Path,
+    layout: Layout,
+    features: Sequence[str] = (),
+) -> list[Entry]:
+    """Install `wheels` under `work`, and return the entries of their layer.
+
+    `python` is the version and `interpreter` the program that compiles the bytecode. The lock's
+    `features` choose the patches.
+    """
+    staged = work / "root"
+    staged.mkdir(exist_ok=True)
+    unstaged: dict[str, BigFile] = {}
+    patches: dict[str, list[Callable[[Path], None]]] = {}
+    for patch in enabled_patches(features):
+        patches.setdefault(patch.path, []).append(patch.apply)
+    for wheel in wheels:
+        with damage_reported(wheel):
+            _install(wheel, python, staged, layout, unstaged, patches)
+    entries = {it.path: it for it in compiled_entries(staged, python, interpreter)}
+    read = BigFiles().open
+    for path, big in unstaged.items():
+        entries[path] = replace(entries[path], size=big.member.file_size, open=partial(read, big))
+    return list(entries.values())
+
+
+def compiled_entries(staged: Path, python: str, interpreter: Path) -> Iterator[Entry]:
+    """Compile the bytecode of the staged site-packages, and return all the staged entries."""
+    folder = staged / site_packages(python).lstrip("/")
+    # Do not follow a symbolic link that a step left, since it could point anywhere.
+    if folder.resolve() == folder:
+        compile_bytecode(interpreter, folder)
+    return read_staged(staged)
+
+
+def _install(
+    wheel: WheelFile,
+    python: str,
+    staged: Path,
+    layout: Layout,
+    unstaged: dict[str, BigFile],
+    patches: _Patches,
+) -> None:
+    project = canonicalize_name(wheel.name.partition("-")[0])
+    places = {
+        "purelib": site_packages(python),
+        "platlib": site_packages(python),
+        "headers": f"{PREFIX}/include/python{series(python)}/{project}",
+        "scripts": f"{PREFIX}/bin",
+        "data": PREFIX,
+    }
+    with zipfile.ZipFile(wheel.path) as archive, warnings.catch_warnings():
+        # installer warns of each .pyc file that it skips, and skipping them is right.
+        warnings.simplefilter("ignore")
+        source = WheelSource(wheel, archive)
+        destination = _Destination(
+            places,
+            interpreter=f"{layout.prefix}/bin/python",
+            script_kind="posix",
+            destdir=str(staged),
+            overwrite_existing=True,
+            source=source,
+            unstaged=unstaged,
+            patches=patches,
+        )
+        installer.install(source, destination, {"INSTALLER": b"gpurig\n"})
 
 
 class WheelSource(sources.WheelFile):
+    """Gives `installer` a wheel's files, except those that are left out."""
+
     def __init__(self, wheel: WheelFile, archive: zipfile.ZipFile) -> None:
         archive.filename = wheel.name  # installer reads the project's name from it.
         super().__init__(archive)
         self._wheel, self._archive = wheel, archive
-        # The file whose turn it is, if that is a big one.
+        # The file that `get_contents` last yielded, if it is a big one. `_Destination` reads this.
         self.big_file: BigFile | None = None
 
     def get_contents(self) -> Iterator[sources.WheelContentElement]:
@@ -78,12 +162,16 @@ class WheelSource(sources.WheelFile):
             is_listed = listed.startswith("sha256=") and size == str(member.file_size)
             if is_listed and member.file_size >= BIG_FILE_BYTES:
                 self.big_file = BigFile(self._wheel, member, Hash.parse(listed))
-            yield record, cast(BinaryIO, _faster(content)), is_executable
+            yield record, cast(BinaryIO, _with_fast_inflate(content)), is_executable
 
 
 @dataclass(kw_only=True)
 class _Destination(SchemeDictionaryDestination):
-    """A big file is staged empty, so that its bytes go straight from the wheel into the layer."""
+    """Writes a wheel's files into the staging folder, and applies the patches.
+
+    A big file is staged empty and noted in `unstaged`, unless its bytes are needed on disk: to
+    rewrite a script, to patch it or to compile it.
+    """
 
     source: WheelSource
     unstaged: dict[str, BigFile]
@@ -109,81 +197,24 @@ class _Destination(SchemeDictionaryDestination):
         return RecordEntry(path, Hash("sha256", digest.decode()), staged.stat().st_size)
 
 
-def wheel_entries(
-    wheels: Sequence[WheelFile],
-    python: str,
-    interpreter: Path,
-    work: Path,
-    layout: Layout,
-    features: Sequence[str] = (),
-) -> list[Entry]:
-    staged = work / "root"
-    staged.mkdir(exist_ok=True)
-    unstaged: dict[str, BigFile] = {}
-    patches: dict[str, list[Callable[[Path], None]]] = {}
-    for patch in enabled_patches(features):
-        patches.setdefault(patch.path, []).append(patch.apply)
-    for wheel in wheels:
-        with damage_reported(wheel):
-            _install(wheel, python, staged, layout, unstaged, patches)
-    entries = {it.path: it for it in compiled_entries(staged, python, interpreter)}
-    read = BigFiles().open
-    for path, big in unstaged.items():
-        entries[path] = replace(entries[path], size=big.member.file_size, open=partial(read, big))
-    return list(entries.values())
-
-
-def compiled_entries(staged: Path, python: str, interpreter: Path) -> Iterator[Entry]:
-    folder = staged / site_packages(python).lstrip("/")
-    if folder.resolve() == folder:  # A step could have left a link to anywhere.
-        compile_bytecode(interpreter, folder)
-    return read_staged(staged)
-
-
-def _install(
-    wheel: WheelFile,
-    python: str,
-    staged: Path,
-    layout: Layout,
-    unstaged: dict[str, BigFile],
-    patches: _Patches,
-) -> None:
-    project = canonicalize_name(wheel.name.partition("-")[0])
-    places = {
-        "purelib": site_packages(python),
-        "platlib": site_packages(python),
-        "headers": f"{PREFIX}/include/python{series(python)}/{project}",
-        "scripts": f"{PREFIX}/bin",
-        "data": PREFIX,
-    }
-    with zipfile.ZipFile(wheel.path) as archive, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It warns of each .pyc that it rightly leaves out.
-        source = WheelSource(wheel, archive)
-        destination = _Destination(
-            places,
-            interpreter=f"{layout.prefix}/bin/python",
-            script_kind="posix",
-            destdir=str(staged),
-            overwrite_existing=True,
-            source=source,
-            unstaged=unstaged,
-            patches=patches,
-        )
-        installer.install(source, destination, {"INSTALLER": b"gpurig\n"})
-
-
 class BigFiles:
-    """Keeps one wheel open, since a layer's files come in the order of their paths."""
+    """Opens big files inside their wheels.
+
+    Only the latest wheel stays open. That suffices because a layer is written in the order of its
+    paths, which keeps a wheel's files together.
+    """
 
     def __init__(self) -> None:
         self._archive = lru_cache(maxsize=1)(zipfile.ZipFile)
 
     def open(self, file: BigFile) -> IO[bytes]:
-        content = _faster(self._archive(file.wheel.path).open(file.member))
-        return cast(IO[bytes], _Checked(file.wheel, content))
+        content = _with_fast_inflate(self._archive(file.wheel.path).open(file.member))
+        return cast(IO[bytes], _MemberReader(file.wheel, content))
 
 
-class _Checked(io.BufferedIOBase):
+class _MemberReader(io.BufferedIOBase):
+    """A wheel's member, whose read errors are reported as damage to that wheel."""
+
     def __init__(self, wheel: WheelFile, content: IO[bytes]) -> None:
         self._wheel, self._content = wheel, content
 
@@ -201,15 +232,19 @@ class _Checked(io.BufferedIOBase):
 
 @contextmanager
 def damage_reported(wheel: WheelFile) -> Iterator[None]:
+    """Turn the errors that a damaged wheel causes into a finding that names the wheel."""
     try:
         yield
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         problem = f"{wheel.name} is not a valid wheel: {error}"
         raise Faulty.of("install-failed", problem, "Ask for another version.") from None
 
 
-def _faster(member: IO[bytes]) -> IO[bytes]:
-    """ISA-L inflates far faster than zlib, and zipfile has no setting for it."""
+def _with_fast_inflate(member: IO[bytes]) -> IO[bytes]:
+    """Make a zip member inflate with ISA-L, which is far faster than zlib.
+
+    zipfile has no setting for this, so its private decompressor is replaced.
+    """
     if vars(member).get("_compress_type") == zipfile.ZIP_DEFLATED:
         vars(member)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
     return member

@@ -1,12 +1,14 @@
 # Unpacks the toolkit's packages from NVIDIA's local .deb repository.
-# apt would bring in Ubuntu's gcc and Java with them, and their scripts only make links.
+# They are not installed with apt, which would bring in Ubuntu's gcc and Java. Their install
+# scripts can be skipped, because they only make links.
 set -eu
 umask 022
 cd /gpurig-input
 
 unpack() {
     dpkg-deb --extract "$1" part
-    # One package can have a link where another has the folder itself. Both are gathered later.
+    # One package can have a link where another has a real folder, so such links are deleted. gpurig
+    # later gathers the files from both places.
     find part -type l \( -name include -o -name lib64 \) -delete
     cp --archive --link --force part/. /
     rm -r part

@@ -1,1 +1,1 @@
-"""Runs the testinfra suite against a target and reports the outcome."""
+"""Runs the testinfra suite in tests/verify against a target, and reports the results."""

@@ -18,14 +18,20 @@ CHECKS = {check: it for it in FRAMEWORKS for check in it.script.checks}
 
 @dataclass(frozen=True)
 class GpuRun:
+    """The results from a target's GPUs, gathered once before the suite starts."""
+
+    # Why no GPU check could run, or None if the probe ran.
     why_not: str | None = None
     probe: dict[str, Any] | None = None
-    # By GPU and check: `error`, `absent`, or else `detail`.
+    # Each result, by GPU index and check name. It has the key `error` if the check failed, `absent`
+    # if its framework is not installed, and otherwise `detail`.
     frameworks: dict[int, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    # Why the probe ran but the frameworks' checks did not.
     why_no_frameworks: str | None = None
 
     @property
     def findings(self) -> list[Finding]:
+        """The probe's findings, and the notes that frameworks make of their checks' details."""
         found = [Finding(**it) for it in self.probe["findings"]] if self.probe else []
         for check, note in (pair for it in FRAMEWORKS for pair in it.script.notes.items()):
             details = {checks[check].get("detail") for checks in self.frameworks.values()}
@@ -34,6 +40,7 @@ class GpuRun:
 
 
 def run_on_gpus(target: Target, lock: Lock | None, python: str | None) -> GpuRun:
+    """Run the probe, and then the frameworks' checks on each GPU that the target supports."""
     if target.why_no_gpu:
         return GpuRun(why_not=target.why_no_gpu)
     prober = prober_for(target, python)
@@ -41,7 +48,7 @@ def run_on_gpus(target: Target, lock: Lock | None, python: str | None) -> GpuRun
     if absence := next((it for it in probe["findings"] if it["code"] == NO_GPU), None):
         return GpuRun(why_not=absence["problem"].rstrip("."))
     working = [gpu for gpu in probe["gpus"] if "kernel" in gpu["passed"]]
-    usable = _meant_for(working, lock, prober)
+    usable = _supported_indexes(working, lock, prober)
     if not usable:
         cards = ", ".join(sorted({gpu["name"] for gpu in working}))
         reason = (
@@ -54,13 +61,17 @@ def run_on_gpus(target: Target, lock: Lock | None, python: str | None) -> GpuRun
 
 
 def framework_checks(prober: Prober, device: str) -> dict[str, dict[str, Any]]:
-    said = prober.run("frameworks", [device], FRAMEWORK_SECONDS)
-    done = {line["check"]: line for line in said.facts}
-    return {name: done.get(name, {"error": said.stopped}) for name in CHECKS}
+    """Run every framework's checks on `device`, and return the results by check name.
+
+    A check that gave no result gets, as its error, the reason why the script stopped.
+    """
+    output = prober.run("frameworks", [device], FRAMEWORK_SECONDS)
+    results = {line["check"]: line for line in output.facts}
+    return {name: results.get(name, {"error": output.stopped}) for name in CHECKS}
 
 
-def _meant_for(gpus: list[dict[str, Any]], lock: Lock | None, prober: Prober) -> list[int]:
-    """The indexes of the GPUs that the spec names, or that every framework has code for.
+def _supported_indexes(gpus: list[dict[str, Any]], lock: Lock | None, prober: Prober) -> list[int]:
+    """Return the indexes of the GPUs that the spec names, or that every framework has code for.
 
     The machine that verifies an image may have a card that the image was never meant for.
     """
@@ -68,7 +79,7 @@ def _meant_for(gpus: list[dict[str, Any]], lock: Lock | None, prober: Prober) ->
         program = framework.script.architectures
         if program and gpus and lock and lock.wheel(framework.package.distribution):
             flags = prober.target.run([prober.python, "-B", "-c", program]).stdout
-            promised = set(map(capability, lock.gpus))
-            code = code_in_flags(flags)[0] or promised
-            gpus = [it for it in gpus if it["sm"] in promised or has_code_for(it["sm"], code, ())]
+            in_spec = set(map(capability, lock.gpus))
+            code = code_in_flags(flags)[0] or in_spec
+            gpus = [it for it in gpus if it["sm"] in in_spec or has_code_for(it["sm"], code, ())]
     return [gpu["index"] for gpu in gpus]

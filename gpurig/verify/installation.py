@@ -1,4 +1,4 @@
-"""Finds the environment that a target holds, and on a host enters it."""
+"""Finds the environment that is installed in a target, and activates it on a host."""
 
 import json
 import posixpath
@@ -12,19 +12,25 @@ from gpurig.findings import Faulty, GpurigError
 from gpurig.layers.environment import IMAGE_LAYOUT, Layout
 from gpurig.target.base import TIME_LIMIT_SECONDS, Target
 
+# Sources the activation script $1, if one is given, and runs the command in the folder $0.
 _ENTER = '[ -z "$1" ] || . "$1"; export TMPDIR="$0"; cd "$0"; shift; exec "$@"'
 
 
 @dataclass(frozen=True)
 class Installation:
+    """Where an environment is installed in a target."""
+
     layout: Layout = IMAGE_LAYOUT
     # On a host, the list of files that `provision` left. An image has none.
     manifest: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
-class _Entered:
-    """A host outlives the checks, so they work in a folder that is removed afterwards."""
+class _ActivatedHost:
+    """A host whose commands run in the activated environment and in a temporary folder.
+
+    Unlike a container, a host outlives the checks, so they must leave no files behind.
+    """
 
     host: Target
     activate: str
@@ -43,6 +49,11 @@ class _Entered:
 
 @contextmanager
 def entered(target: Target, prefix: str | None) -> Iterator[tuple[Target, Installation]]:
+    """Yield the target to run the checks in, and the installation at `prefix`.
+
+    A target with a manifest from `provision` is a host, and is wrapped so that its commands run in
+    the environment. Any other target is yielded as it is.
+    """
     if prefix and prefix.startswith("~"):
         prefix = target.run(["sh", "-c", 'echo "${HOME%/}"']).stdout.strip() + prefix[1:]
     layout = Layout(prefix) if prefix else IMAGE_LAYOUT
@@ -62,7 +73,7 @@ def entered(target: Target, prefix: str | None) -> Iterator[tuple[Target, Instal
     folder = target.run(["mktemp", "-d", "/tmp/gpurig-verify.XXXXXX"]).stdout.strip()
     activate = "" if layout.is_default else f"{layout.prefix}/bin/activate"
     try:
-        yield _Entered(target, activate, folder or "/tmp"), Installation(layout, manifest)
+        yield _ActivatedHost(target, activate, folder or "/tmp"), Installation(layout, manifest)
     finally:
         with suppress(GpurigError):
             target.run(["rm", "-rf", "--", folder])

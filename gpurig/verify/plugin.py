@@ -1,4 +1,4 @@
-"""The pytest plugin that gives tests/verify its target and records each outcome."""
+"""The pytest plugin that gives tests/verify its fixtures and records each check's result."""
 
 import json
 import pickle
@@ -20,17 +20,20 @@ from gpurig.verify.gpu import GpuRun
 from gpurig.verify.installation import Installation
 from gpurig.verify.report import Check
 
-# An ID that no image has an account for.
+# A user ID for which no image has an account.
 UNKNOWN_USER = 1234
 _LONGEST_DETAIL = 1500
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """What the pytest process is to check. It is pickled and passed with --assignment."""
+
     target: Target
     lock: Lock | None
     gpu_run: GpuRun
-    results: Path  # Gets one line of JSON for each check.
+    # The file that gets one line of JSON for each check.
+    results: Path
     installation: Installation
 
 
@@ -38,7 +41,10 @@ _ASSIGNMENT = pytest.StashKey[Assignment]()
 
 
 class TargetBackend(BaseBackend):
-    """testinfra's own backends have no time limit, and its chroot one ignores the image's ENV."""
+    """Lets testinfra run its commands through a gpurig `Target`.
+
+    testinfra's backends have no time limit, and its chroot backend ignores the image's ENV.
+    """
 
     NAME = "gpurig"
 
@@ -51,8 +57,8 @@ class TargetBackend(BaseBackend):
 
     def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
         line = self.get_command(command, *args)
-        done = self._target.run(["/bin/sh", "-c", line], self._user)
-        return self.result(done.returncode, line.encode(), done.stdout, done.stderr)
+        process = self._target.run(["/bin/sh", "-c", line], self._user)
+        return self.result(process.returncode, line.encode(), process.stdout, process.stderr)
 
 
 def _host(target: Target, user: int) -> Host:
@@ -80,35 +86,38 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """A check of something that the spec lacks is left out, so that a skip always matters."""
+    """Deselect the checks of things that the spec lacks.
+
+    They are not skipped, so that a skip always means that something went unchecked.
+    """
     lock, gpu_run = config.stash[_ASSIGNMENT].lock, config.stash[_ASSIGNMENT].gpu_run
     if lock is None:
         items[:] = [item for item in items if _applies_without_a_lock(item, gpu_run)]
         return
-    locked = lock.parts
-    locked |= {"nvcc"} if lock.compiler else set()
+    available = lock.parts
+    available |= {"nvcc"} if lock.compiler else set()
     installation = config.stash[_ASSIGNMENT].installation
-    locked.add("host" if installation.manifest else "image")
+    available.add("host" if installation.manifest else "image")
     if installation.layout.is_default:
-        locked.add("default-prefix")
+        available.add("default-prefix")
     else:
         # Without sudo, the apt packages may not have been installed.
-        locked -= {deb.name for deb in lock.debian.extra}
+        available -= {deb.name for deb in lock.debian.extra}
 
     def applies(item: pytest.Item) -> bool:
         if item.get_closest_marker("shipped_dotfiles") and lock.dotfiles is not None:
             return False
         if not all(marker.kwargs["that"](lock) for marker in item.iter_markers("needs_lock")):
             return False
-        return all(locked.issuperset(marker.args) for marker in item.iter_markers("needs"))
+        return all(available.issuperset(marker.args) for marker in item.iter_markers("needs"))
 
     items[:] = filter(applies, items)
 
 
 def _applies_without_a_lock(item: pytest.Item, gpu_run: GpuRun) -> bool:
-    """The GPU checks, for whichever frameworks the target turned out to have."""
-    outcomes = [it for checks in gpu_run.frameworks.values() for it in checks.items()]
-    present = {name for name, outcome in outcomes if "absent" not in outcome}
+    """Tell whether `item` is a GPU check that needs no framework, or one that the target has."""
+    results = [it for checks in gpu_run.frameworks.values() for it in checks.items()]
+    present = {name for name, result in results if "absent" not in result}
     framework_check = item.name.partition("[")[2].rstrip("]")
     return bool(item.get_closest_marker("gpu")) and framework_check in {"", *present}
 
@@ -118,7 +127,8 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     if call.excinfo and isinstance(call.excinfo.value, ToolFailed):
-        pytest.exit(str(call.excinfo.value))  # The engine failed, not the image.
+        # The container engine failed, which says nothing about the image.
+        pytest.exit(str(call.excinfo.value))
     report = yield
     if report.when == "call" or not report.passed:
         finding = item.get_closest_marker("finding")
@@ -135,6 +145,7 @@ def pytest_runtest_makereport(
 
 
 def _detail(call: pytest.CallInfo[None]) -> str:
+    """Return the message with which a check failed or was skipped."""
     if call.excinfo is None:
         return ""
     # What follows a check's own message is pytest's restatement of the assertion.
@@ -173,23 +184,31 @@ def host(target: Target) -> Host:
 
 @pytest.fixture(scope="session")
 def stranger(target: Target) -> Host:
-    """The target as `docker run --user 1234` sees it. On a host, it is the user who logs in."""
+    """The target as a user with no account sees it, as under `docker run --user 1234`.
+
+    On a host, this is the user who logs in.
+    """
     return _host(target, UNKNOWN_USER)
 
 
 @pytest.fixture(scope="session")
 def python(target: Target, layout: Layout) -> Callable[..., Any]:
-    """Runs code in the target's Python with the given variables, and returns its `result`."""
+    """A function that runs code in the target's Python, and returns its variable `result`.
+
+    Keyword arguments become global variables of the code. All values travel as JSON.
+    """
 
     def run(code: str, **variables: object) -> Any:
         before = "import json, sys\nglobals().update(json.loads(sys.argv[1]))\n"
         source = f"{before}{dedent(code)}\nprint('\\n' + json.dumps(result))"
-        done = target.run(
+        process = target.run(
             [f"{layout.prefix}/bin/python", "-B", "-c", source, json.dumps(variables)]
         )
-        if done.returncode != 0:
-            last_lines = "\n".join(done.stderr.strip().splitlines()[-4:])
-            pytest.fail(f"Python ended with status {done.returncode}:\n{last_lines}", pytrace=False)
-        return json.loads(done.stdout.splitlines()[-1])
+        if process.returncode != 0:
+            last_lines = "\n".join(process.stderr.strip().splitlines()[-4:])
+            pytest.fail(
+                f"Python ended with status {process.returncode}:\n{last_lines}", pytrace=False
+            )
+        return json.loads(process.stdout.splitlines()[-1])
 
     return run

@@ -1,4 +1,4 @@
-"""The outcome of the verify suite."""
+"""The results of the verify suite, and the findings that follow from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,22 +13,26 @@ _PROBE_CHECK = "gpus_pass_the_probe"
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one test of the suite."""
+
     name: str
     outcome: Status
     detail: str  # Why it failed or was skipped.
-    code: str
+    code: str  # The code of the finding that a failure gives.
     uses_gpu: bool
 
 
 @dataclass(frozen=True)
 class Report:
+    """All that one run of `verify` found."""
+
     checks: Sequence[Check]
     require_gpu: bool = False
     gpu_run: GpuRun = field(default_factory=GpuRun)
     has_lock: bool = True
     # Why the GPU checks failed or could not run.
     diagnosis: Sequence[Finding] = ()
-    # What an image's binaries say of the spec's cards.
+    # The findings from auditing the image's binaries against the spec's cards.
     audit: Sequence[Finding] = ()
 
     def count(self, outcome: Status) -> int:
@@ -36,10 +40,11 @@ class Report:
 
     @property
     def gpu(self) -> Literal["passed", "failed", "not-run"]:
-        outcomes = {check.outcome for check in self.checks if check.uses_gpu}
-        if "failed" in outcomes:
+        """The status of the GPU checks. It is "passed" only if all of them ran and passed."""
+        statuses = {check.outcome for check in self.checks if check.uses_gpu}
+        if "failed" in statuses:
             return "failed"
-        return "passed" if outcomes == {"passed"} else "not-run"
+        return "passed" if statuses == {"passed"} else "not-run"
 
     @property
     def _lock_findings(self) -> list[Finding]:
@@ -64,7 +69,7 @@ class Report:
                 "Otherwise change the spec's versions, and build again.",
             )
             for check in self.checks
-            # The probe has findings of its own.
+            # A failure of the probe is already reported by the probe's findings.
             if check.outcome == "failed"
             and not (check.name == _PROBE_CHECK and has_errors(self.gpu_run.findings))
         ]

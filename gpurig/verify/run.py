@@ -1,4 +1,4 @@
-"""Runs the verify suite in a target, and finds out why if the GPU checks let it down."""
+"""Verifies a target, and diagnoses the cause if its GPU checks fail."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,9 @@ def verify_target(
     python: str | None = None,
     prefix: str | None = None,
 ) -> Report:
-    """`prefix` chooses among a host's environments."""
+    """Run the suite in a target. On a host, `prefix` chooses the environment to check."""
     with entered(target, prefix) as (inside, installation):
-        return _verified(inside, installation, junit, require_gpu, python)
+        return _verify_installation(inside, installation, junit, require_gpu, python)
 
 
 def verify_image(
@@ -35,7 +35,7 @@ def verify_image(
     require_gpu: bool = False,
     python: str | None = None,
 ) -> Report:
-    """Also audits the image that the target runs, for the cards in its lock."""
+    """Verify a target that runs `image`, and audit the image for the cards in its lock."""
     report = verify_target(target, junit, require_gpu, python)
     if (lock := carried_lock(target)) is None:
         return report
@@ -43,7 +43,7 @@ def verify_image(
     return replace(report, audit=audit_for_verify(image, lock.gpus, has_failed, progress))
 
 
-def _verified(
+def _verify_installation(
     target: Target,
     installation: Installation,
     junit: Path | None,
@@ -54,9 +54,9 @@ def _verified(
     gpu_run = run_on_gpus(target, lock, python)
     checks = run_checks(target, lock, gpu_run, junit, installation=installation)
     report = Report(checks, require_gpu, gpu_run, lock is not None)
-    let_down = report.gpu == "failed" or (require_gpu and report.gpu == "not-run")
-    # The probe's own error is first-hand, and says more than a second look can.
-    if let_down and not has_errors(gpu_run.findings):
+    gpu_failed = report.gpu == "failed" or (require_gpu and report.gpu == "not-run")
+    # An error from the probe already names the cause better than a later diagnosis could.
+    if gpu_failed and not has_errors(gpu_run.findings):
         causes = [it for it in diagnose_target(target, python).findings if it.severity == "error"]
         return replace(report, diagnosis=causes)
     return report

@@ -1,4 +1,4 @@
-"""Runs tests/verify against a target."""
+"""Runs tests/verify against a target, in a separate pytest process."""
 
 import json
 import os
@@ -25,6 +25,7 @@ _TIME_LIMIT_SECONDS = 3000
 
 
 def carried_lock(target: Target, layout: Layout = IMAGE_LAYOUT) -> Lock | None:
+    """Return the lock that is stored inside the target, or None if there is none."""
     path = layout.moved(CARRIED_LOCK)
     read = target.run(["head", "--bytes", str(MOST_BYTES + 1), path])
     if read.returncode != 0:
@@ -36,7 +37,7 @@ def carried_lock(target: Target, layout: Layout = IMAGE_LAYOUT) -> Lock | None:
 
 
 def run_suite(target: Target, junit: Path | None = None, only: str | None = None) -> list[Check]:
-    """`only` is an expression for pytest's -k."""
+    """Run the GPU checks and the suite in an image. `only` is an expression for pytest's -k."""
     lock = carried_lock(target)
     return run_checks(target, lock, run_on_gpus(target, lock, None), junit, only)
 
@@ -49,6 +50,7 @@ def run_checks(
     only: str | None = None,
     installation: Installation | None = None,
 ) -> list[Check]:
+    """Run the suite, which judges the finished `gpu_run` too, and return each check's result."""
     with scratch() as work:
         assignment = Assignment(
             target, lock, gpu_run, work / "results", installation or Installation()
@@ -56,7 +58,7 @@ def run_checks(
         (work / "assignment").write_bytes(pickle.dumps(assignment))
         (work / "pytest.ini").write_text("[pytest]\njunit_suite_name = gpurig-verify\n")
         suite = str(shipped.VERIFY_SUITE)
-        # In a process of its own, so that the user's pytest settings and plugins cannot reach it.
+        # A separate process keeps the user's pytest settings and plugins away from the suite.
         command = [
             *(sys.executable, "-B", "-P", "-m", "pytest", suite, "-c", str(work / "pytest.ini")),
             *(f"--rootdir={suite}", "--noconftest", "--strict-markers", "--tb=short"),
@@ -67,7 +69,7 @@ def run_checks(
         ]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         try:
-            done = subprocess.run(
+            process = subprocess.run(
                 command,
                 env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
                 stdin=subprocess.DEVNULL,
@@ -77,10 +79,10 @@ def run_checks(
             )
         except subprocess.TimeoutExpired:
             raise _unfinished(f"it ran for over {_TIME_LIMIT_SECONDS} s") from None
-        if done.returncode not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            raise _unfinished((done.stdout + done.stderr).strip()[-1000:])
+        if process.returncode not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            raise _unfinished((process.stdout + process.stderr).strip()[-1000:])
         if not assignment.results.exists():
-            raise _unfinished(done.stderr.strip()[-1000:])
+            raise _unfinished(process.stderr.strip()[-1000:])
         return [Check(**json.loads(line)) for line in assignment.results.read_text().splitlines()]
 
 

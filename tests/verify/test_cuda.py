@@ -28,7 +28,7 @@ def test_cuda_libraries_load(python):
 
 @pytest.mark.needs("default-prefix", "debian-base")
 def test_loader_cache_lists_the_libraries(host):
-    """So that they load even where a job script has replaced LD_LIBRARY_PATH."""
+    """The cache lets the libraries load even where a job script has replaced LD_LIBRARY_PATH."""
     cache = host.check_output("/sbin/ldconfig -p")
     absent = [name for name in LIBRARIES if f"=> {CUDA_LIBRARIES}/lib{name}.so." not in cache]
     assert not absent, f"ldconfig does not list {absent}"

@@ -12,7 +12,7 @@ SHELLS = {
     # As after `su -` or over SSH: none of the image's ENV is inherited.
     "fresh-login": 'env -i HOME="$HOME" bash -lc %s',
 }
-# With a prefix of its own, an environment is in a shell only once it is activated.
+# An environment at a custom prefix must be activated, so login shells are not checked there.
 EACH_SHELL = [
     pytest.param(name, marks=[] if name == "non-login" else pytest.mark.needs("default-prefix"))
     for name in SHELLS
@@ -27,13 +27,16 @@ def test_shell_has_the_variables(host, lock, layout, shell):
     wrong = [
         f"{name} is {found.get(name)!r}, not {value!r}"
         for name, value in environment(lock, layout).items()
-        if not holds(name, found.get(name, ""), value)
+        if not is_acceptable(name, found.get(name, ""), value)
     ]
     assert not wrong, "; ".join(wrong)
 
 
-def holds(name, found, expected):
-    """An image built FROM this one may add folders to a search path, or choose a language."""
+def is_acceptable(name, found, expected):
+    """Tell whether a variable's value is acceptable.
+
+    An image built FROM this one may add folders to a search path, or choose another language.
+    """
     if name == "LANG":
         return bool(found)
     if name in ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH"):

@@ -1,4 +1,4 @@
-"""The image is pleasant to use, for root and for a user with no account."""
+"""Imports, bytecode and git work, for root and for a user with no account."""
 
 import pytest
 
@@ -21,10 +21,10 @@ MODULES = {
 )
 def test_imports_are_silent(request, lock, user):
     modules = ["ssl", "sqlite3", *(module for name, module in MODULES.items() if lock.wheel(name))]
-    done = request.getfixturevalue(user).run("python -B -c %s", f"import {', '.join(modules)}")
-    said = done.stdout + done.stderr
-    assert done.succeeded, "\n".join(said.splitlines()[-3:])
-    assert not said, f"importing printed: {said}"
+    process = request.getfixturevalue(user).run("python -B -c %s", f"import {', '.join(modules)}")
+    output = process.stdout + process.stderr
+    assert process.succeeded, "\n".join(output.splitlines()[-3:])
+    assert not output, f"importing printed: {output}"
 
 
 def test_bytecode_is_precompiled(python, lock, layout):
@@ -65,9 +65,9 @@ def test_bytecode_is_precompiled(python, lock, layout):
 
 @pytest.mark.needs("git")
 def test_git_makes_a_commit(stranger):
-    done = stranger.run(
+    process = stranger.run(
         'cd "$(mktemp -d)" && git init -q && '
         "git -c user.name=test -c user.email=test commit -q --allow-empty -m first && "
         "git log --format=%s"
     )
-    assert done.stdout.strip() == "first", done.stderr
+    assert process.stdout.strip() == "first", process.stderr

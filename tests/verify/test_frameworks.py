@@ -1,4 +1,4 @@
-"""A framework without a test file of its own proves itself by running its script on the CPU."""
+"""A framework that has no test file here is checked by running its script on the CPU."""
 
 from pathlib import Path
 
@@ -8,15 +8,15 @@ from gpurig.frameworks import FRAMEWORKS
 from gpurig.target.prober import Prober
 from gpurig.verify.gpu import framework_checks
 
-WITHOUT_OWN_TESTS = [
+WITHOUT_TEST_FILE = [
     pytest.param(it, id=it.name, marks=pytest.mark.needs(it.package.distribution))
     for it in FRAMEWORKS
     if not Path(__file__).with_name(f"test_{it.name}.py").exists()
 ]
 
 
-@pytest.mark.parametrize("framework", WITHOUT_OWN_TESTS)
-@pytest.mark.needs_lock(that=lambda lock: bool(WITHOUT_OWN_TESTS))
+@pytest.mark.parametrize("framework", WITHOUT_TEST_FILE)
+@pytest.mark.needs_lock(that=lambda lock: bool(WITHOUT_TEST_FILE))
 def test_framework_computes_on_the_cpu(target, layout, framework):
     results = framework_checks(Prober(target, f"{layout.prefix}/bin/python"), "cpu")
     failed = {

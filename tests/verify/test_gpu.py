@@ -28,8 +28,8 @@ def test_gpus_pass_the_probe(gpu_run):
 def test_gpu_matches_the_cpu(gpu_run, name):
     if gpu_run.why_no_frameworks:
         pytest.skip(gpu_run.why_no_frameworks)
-    outcomes = {index: checks[name] for index, checks in gpu_run.frameworks.items()}
-    errors = [f"GPU {index}: {it['error']}" for index, it in outcomes.items() if "error" in it]
+    results = {index: checks[name] for index, checks in gpu_run.frameworks.items()}
+    errors = [f"GPU {index}: {it['error']}" for index, it in results.items() if "error" in it]
     assert not errors, "; ".join(errors)
-    absent = {it["absent"] for it in outcomes.values() if "absent" in it}
+    absent = {it["absent"] for it in results.values() if "absent" in it}
     assert not absent, f"{absent} cannot be found"

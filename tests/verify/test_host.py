@@ -1,4 +1,4 @@
-"""A provisioned host holds the image's files, unchanged, and its own system still works."""
+"""A provisioned host has the image's files, unchanged, and the host's system still works."""
 
 import pytest
 
@@ -43,7 +43,7 @@ def test_apt_packages_are_installed(host, lock):
 
 @pytest.mark.needs("default-prefix")
 def test_ssh_commands_and_cron_get_the_variables(host, lock):
-    """Both take them from PAM."""
+    """Neither reads a login script. Both get their variables from /etc/environment, through PAM."""
     lines = host.file("/etc/environment").content_string.splitlines()
     found = {name: value.strip('"') for name, _, value in (it.partition("=") for it in lines)}
     wrong = [
@@ -57,6 +57,8 @@ def test_ssh_commands_and_cron_get_the_variables(host, lock):
 
 def test_system_python_still_works(host, layout):
     code = "import ctypes, ssl; print(open('/proc/self/maps').read(), ssl.__file__)"
-    done = host.run("[ ! -e /usr/bin/python3 ] || /usr/bin/python3 -B -c %s", code)
-    assert done.succeeded, done.stderr
-    assert f"{layout.prefix}/" not in done.stdout, "/usr/bin/python3 loads the environment's files"
+    process = host.run("[ ! -e /usr/bin/python3 ] || /usr/bin/python3 -B -c %s", code)
+    assert process.succeeded, process.stderr
+    assert f"{layout.prefix}/" not in process.stdout, (
+        "/usr/bin/python3 loads the environment's files"
+    )

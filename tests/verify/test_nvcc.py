@@ -33,20 +33,26 @@ int main(int count, char **) {
 
 
 def architectures(lock):
-    """A card that is later than the toolkit takes the code of its own major version."""
-    known = cuda_release(lock.cuda)
-    cards = [min(capability(card), known.highest_sm) for card in lock.gpus] or [known.highest_sm]
+    """Return the architectures to compile for.
+
+    A card that is newer than the toolkit gets the toolkit's highest one. From sm_100 on, each is
+    rounded down to its major version.
+    """
+    release = cuda_release(lock.cuda)
+    cards = [min(capability(card), release.highest_sm) for card in lock.gpus] or [
+        release.highest_sm
+    ]
     return sorted({sm if sm < 100 else sm // 10 * 10 for sm in cards})
 
 
 def test_nvcc_is_the_locked_release(host, lock):
-    said = host.run("nvcc --version")
-    assert f"release {series(lock.cuda)}," in said.stdout, said.stdout + said.stderr
+    process = host.run("nvcc --version")
+    assert f"release {series(lock.cuda)}," in process.stdout, process.stdout + process.stderr
 
 
 def test_nvcc_compiles_and_links_for_the_gpus(stranger, lock):
-    wanted = architectures(lock)
-    codes = " ".join(f"-gencode arch=compute_{sm},code=sm_{sm}" for sm in wanted)
+    expected = architectures(lock)
+    codes = " ".join(f"-gencode arch=compute_{sm},code=sm_{sm}" for sm in expected)
     built = stranger.run(
         f'cd "$(mktemp -d)" && printf %%s %s >main.cu && nvcc -std=c++14 {codes} main.cu -lcublas'
         " && ./a.out && cuobjdump --list-elf a.out",
@@ -55,5 +61,5 @@ def test_nvcc_compiles_and_links_for_the_gpus(stranger, lock):
     assert built.succeeded, (built.stdout + built.stderr)[-1200:]
     major, minor = map(int, series(lock.cuda).split("."))
     assert f"headers {1000 * major + 10 * minor} " in built.stdout, built.stdout
-    lacking = [sm for sm in wanted if f".sm_{sm}." not in built.stdout]
+    lacking = [sm for sm in expected if f".sm_{sm}." not in built.stdout]
     assert not lacking, f"the program has no code for sm {lacking}"

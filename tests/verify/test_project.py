@@ -1,4 +1,4 @@
-"""The user's own packages, modules and commands work."""
+"""The packages, modules and test commands of the user's project work."""
 
 import re
 import shlex
@@ -21,22 +21,23 @@ def run_in_project(target, lock, layout, command):
     return target.run(["/bin/sh", "-c", script + shlex.quote(command)], seconds=COMMAND_SECONDS)
 
 
-def failure(what, done, lines):
-    if done.returncode == TIMED_OUT:
+def failure(what, process, lines):
+    """Describe a failed command, naming the apt package for a missing library if it is known."""
+    if process.returncode == TIMED_OUT:
         return f"{what} did not finish within {COMMAND_SECONDS} s"
-    said = done.stdout + done.stderr
-    text = f"{what} ended with status {done.returncode}"
-    if (library := MISSING_LIBRARY.search(said)) and (package := apt_package_with(library[1])):
+    output = process.stdout + process.stderr
+    text = f"{what} ended with status {process.returncode}"
+    if (library := MISSING_LIBRARY.search(output)) and (package := apt_package_with(library[1])):
         text += f". It needs {library[1]}: add {package} to apt"
     elif library:
         text += f". It needs {library[1]}: `apt-file search` names the package to add to apt"
-    return "\n".join([f"{text}.", *said.strip().splitlines()[-lines:]])
+    return "\n".join([f"{text}.", *output.strip().splitlines()[-lines:]])
 
 
 @pytest.mark.needs("key:imports")
 @pytest.mark.finding("import-failed")
 def test_project_modules_import(target, lock, layout):
-    """Each in a process of its own, so that every broken one is named."""
+    """Each module is imported in a separate process, so that every broken one is reported."""
     runs = {
         module: run_in_project(target, lock, layout, f"python -c {shlex.quote(f'import {module}')}")
         for module in lock.listed("imports")

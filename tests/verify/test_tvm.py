@@ -1,3 +1,5 @@
+"""TVM compiles and runs kernels, whether it is the published wheel or the user's build."""
+
 import pytest
 
 from gpurig.frameworks.tvm import wheel_launches_on
@@ -27,7 +29,7 @@ def test_tvm_kernel_runs_on_the_cpu(python):
 @pytest.mark.needs_lock(that=lambda lock: wheel_launches_on(lock.cuda))
 @pytest.mark.finding("tvm-without-cuda")
 def test_tvm_loads_its_cuda_runtime_and_compiles(python):
-    """The stub takes the driver's place, so nothing is launched."""
+    """The stub library stands in for the driver, so the kernel is compiled but not launched."""
     kind = python(
         """
         import ctypes
@@ -49,7 +51,7 @@ def test_tvm_loads_its_cuda_runtime_and_compiles(python):
 
 @pytest.mark.needs("own-tvm")
 def test_own_tvm_runs_what_it_offers(python):
-    """A build can lack the compiler, LLVM or Relay. Each part that it has must work."""
+    """The user's build can lack the compiler, LLVM or Relay. Each part that it has must work."""
     errors = python("""
         import importlib.util, numpy, tvm
         given = numpy.arange(8, dtype="float32")

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.needs("vim")
 def ask_vim(host, expression, file="", home=None):
     """Start vim as a person would, and return the expression's value and any messages."""
     write = f"call writefile([string({expression}), execute('messages'), v:errmsg], $ANSWER)"
-    done = host.run(
+    process = host.run(
         'export ANSWER="$(mktemp)"; cd /tmp; '
         # vim waits for Enter after a message.
         + "yes '' | "
@@ -17,9 +17,9 @@ def ask_vim(host, expression, file="", home=None):
         'tr "\\0" " " <"$ANSWER"',
         write,
     )
-    assert done.succeeded, f"vim did not start and quit by itself. {done.stderr}"
-    value, _, messages = done.stdout.partition("\n")
-    return value, (messages + done.stderr).strip()
+    assert process.succeeded, f"vim did not start and quit by itself. {process.stderr}"
+    value, _, messages = process.stdout.partition("\n")
+    return value, (messages + process.stderr).strip()
 
 
 @pytest.mark.parametrize(

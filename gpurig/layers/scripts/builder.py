@@ -2,7 +2,8 @@
 
 Usage: builder.py describe|wheel|step
 
-job.json beside it lists the sources. Each gets a folder of its number in /gpurig-output.
+job.json, beside this script, lists the sources. The output of each goes into a folder of
+/gpurig-output that is named after its index in that list.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ OUTPUT = Path("/gpurig-output")
 
 
 def unpacked(source: dict[str, Any]) -> Path:
-    """The path reaches debug information, so it follows from the source alone."""
+    """Unpack a source under /build, and return its top folder.
+
+    The path ends up in debug information, so it depends on nothing but the source.
+    """
     folder = Path("/build", source["folder"])
     folder.mkdir()
     if not source["archive"]:
@@ -48,6 +52,7 @@ def unpacked(source: dict[str, Any]) -> Path:
 
 
 def backend(source: dict[str, Any]) -> Any:
+    """Import the source's PEP 517 build backend, which by default is setuptools' legacy one."""
     if not source["backend"]:
         sys.path.insert(0, os.getcwd())
         sys.argv = ["setup.py"]
@@ -62,12 +67,12 @@ def backend(source: dict[str, Any]) -> Any:
 
 
 def call_hook(hook: str, source: dict[str, Any], output: Path) -> None:
-    """In a process of its own, as build backends expect."""
+    """Call one hook of the build backend, which expects a fresh process for each."""
     sys.path.remove(str(INPUT))
     hooks = backend(source)
-    if hook == "wants":
-        wants: list[object] = getattr(hooks, "get_requires_for_build_wheel", list)()
-        (output / "wants").write_text("\n".join(map(str, wants)))
+    if hook == "requires":
+        requires: list[object] = getattr(hooks, "get_requires_for_build_wheel", list)()
+        (output / "requires").write_text("\n".join(map(str, requires)))
     elif hook == "wheel":
         hooks.build_wheel(str(output))
     elif hasattr(hooks, "prepare_metadata_for_build_wheel"):
@@ -82,7 +87,10 @@ def call_hook(hook: str, source: dict[str, Any], output: Path) -> None:
 
 
 def run_hooks(hooks: list[str], number: int, source: dict[str, Any], output: Path) -> None:
-    """A failure leaves its log, and the other sources still get their turn."""
+    """Run each hook in a new process, until one fails.
+
+    A failure is left in the log and not raised, so that the other sources are still built.
+    """
     folder = unpacked(source) / source["subdirectory"]
     with (output / "log").open("w") as log:
         for hook in hooks:
@@ -93,6 +101,7 @@ def run_hooks(hooks: list[str], number: int, source: dict[str, Any], output: Pat
 
 
 def listing(prefix: str) -> Iterator[tuple[str, int]]:
+    """Yield each file and link under `prefix`, with the time of its last change."""
     for folder, folders, files in os.walk(prefix):
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
         for path in (os.path.join(folder, name) for name in files + links):
@@ -100,10 +109,11 @@ def listing(prefix: str) -> Iterator[tuple[str, int]]:
 
 
 def run_step(source: dict[str, Any], output: Path) -> None:
+    """Run a step's commands, and copy what they added or changed under $PREFIX to `output`."""
     prefix, folder = os.environ["PREFIX"], unpacked(source)
     (output / "wheels").mkdir()
     before = set(listing(prefix))
-    # One shell runs them all, so that cd and export carry over.
+    # One shell runs all the commands, so that cd and export carry over.
     script = "\n".join(["set -eo pipefail", *source["run"]])
     variables = dict(os.environ, WHEELS=str(output / "wheels"), **source["variables"])
     status = subprocess.call(["bash", "-c", script], cwd=folder, env=variables)
@@ -127,7 +137,7 @@ def main(task: str, *arguments: str) -> None:
             run_step(source, output)
         else:
             run_hooks(
-                ["wheel"] if task == "wheel" else ["wants", "metadata"], number, source, output
+                ["wheel"] if task == "wheel" else ["requires", "metadata"], number, source, output
             )
 
 

@@ -1,6 +1,8 @@
 """Writes reproducible bytecode. Runs under the image's own Python, 3.7 or later.
 
 Usage: compile_bytecode.py FOLDER SHARE SHARES
+
+The modules under FOLDER are divided into SHARES parts, and this process compiles part number SHARE.
 """
 
 from __future__ import annotations
@@ -15,9 +17,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+# The flags of a .pyc file that Python validates by the source's hash, not its time (PEP 552).
 CHECKED_HASH = (0b11).to_bytes(4, "little")
-# Later formats record reference counts and interning, which vary with memory addresses and with
-# what the process did before. In this one, a value's bytes follow from the value alone.
+# The version of the marshal format. Later versions record reference counts and interning, which
+# vary with memory addresses and with what the process did before. In this version, equal values
+# give equal bytes.
 PLAIN_FORMAT = 2
 SET_HEADER_BYTES = 5
 SLICE_TYPE = b":"
@@ -32,7 +36,12 @@ def constant_sets(values: Iterable[object]) -> Iterator[frozenset[str]]:
 
 
 def without_slices(value: Any, written: dict[bytes, bytes]) -> Any:
-    """From 3.14 a constant can be a slice, which the plain format reads but refuses to write."""
+    """Return `value` with each slice constant replaced by a unique stand-in.
+
+    From Python 3.14 a constant can be a slice, which marshal reads in PLAIN_FORMAT but refuses to
+    write. `written` receives the marshalled bytes of each stand-in and of the slice that it
+    replaces.
+    """
     if isinstance(value, types.CodeType):
         return value.replace(co_consts=without_slices(value.co_consts, written))
     if isinstance(value, tuple):
@@ -47,6 +56,7 @@ def without_slices(value: Any, written: dict[bytes, bytes]) -> Any:
 
 
 def serialise(code: types.CodeType) -> bytes:
+    """Marshal `code` into bytes that are the same in every run."""
     slices: dict[bytes, bytes] = {}
     plain = without_slices(code, slices) if sys.version_info >= (3, 14) else code
     data = marshal.dumps(plain, PLAIN_FORMAT)
@@ -64,7 +74,8 @@ def compile_file(staged: str) -> None:
     with open(staged, "rb") as file:
         source = file.read()
     try:
-        # This format repeats the name in each function, and importing puts in the whole path.
+        # Only the base name is stored, because the format repeats it in each function. Python
+        # replaces it with the whole path on import.
         code = compile(source, os.path.basename(staged), "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return  # Packages ship templates and Python 2 files, which nothing imports.

@@ -3,7 +3,7 @@ set -eu
 umask 022
 cd /gpurig-input
 
-# Lets dpkg start from nothing.
+# dpkg needs a status file, and the packages' scripts need awk before mawk is configured.
 : >/var/lib/dpkg/status
 ln -s mawk /usr/bin/awk
 
@@ -13,7 +13,8 @@ dpkg --force-depends --install debs/base-files.deb
 dpkg --force-depends --unpack debs/*.deb
 dpkg --configure --pending
 
-# apt's own example names Debian's archives, so the image does not depend on the builder's mirror.
+# The sources come from apt's example file, which names Debian's archives, so that the image does
+# not depend on the build machine's mirror.
 dpkg-deb --fsys-tarfile debs/apt.deb | tar -xO ./usr/share/doc/apt/examples/sources.list |
     grep '^deb ' >/etc/apt/sources.list
 

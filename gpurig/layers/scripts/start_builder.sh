@@ -1,4 +1,5 @@
-# Puts the environment where it will run, and starts builder.py with its Python.
+# Installs the build's apt packages, moves the environment to the prefix where it will finally run,
+# and starts builder.py with the environment's Python.
 set -eu
 umask 022
 cd /gpurig-input
