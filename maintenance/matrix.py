@@ -18,6 +18,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "matrix.md"
 
 
 def page() -> str:
+    """Return the Markdown of the whole page."""
     families = load_table("cards")["instance_family"].items()
     numpy_2_from = framework_table("torch")["numpy_2_from"]
     cards = [[f"sm_{sm}", ", ".join(names)] for sm, names in _by_capability().items()]
@@ -30,20 +31,20 @@ each file names its sources.
 
 ## Architectures
 
-{_table(["sm", "generation", "drivers", "what `init` chooses"], _architectures())}
+{_table(["sm", "generation", "drivers", "what `init` chooses"], _architecture_rows())}
 
 ## CUDA
 
 Between the lowest and the full driver, a release runs through minor-version compatibility.
 
-{_table(["CUDA", "lowest driver", "full driver", "last gcc", "sm"], _toolkits())}
+{_table(["CUDA", "lowest driver", "full driver", "last gcc", "sm"], _cuda_rows())}
 
 ## PyTorch
 
 Each build is its CUDA and the architectures that it has code for. PyPI's is in bold, + marks PTX,
 and ? stands where the code is not known. Releases before {numpy_2_from} need NumPy 1.
 
-{_table(["torch", "torchvision", "Python", "builds"], _torches())}
+{_table(["torch", "torchvision", "Python", "builds"], _torch_rows())}
 
 ## Cards
 
@@ -61,13 +62,14 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _by_capability() -> dict[int, list[str]]:
+    """Return the names of the cards by compute capability, the lowest first."""
     names = defaultdict(list)
     for known in filter(None, map(card, card_names())):
         names[known.capability].append(known.name)
     return dict(sorted(names.items()))
 
 
-def _architectures() -> Iterable[list[str]]:
+def _architecture_rows() -> Iterable[list[str]]:
     for known in filter(None, (card(f"sm_{sm}") for sm in _by_capability())):
         stack = newest_stack((known.name,), None, None)
         chosen = (
@@ -77,19 +79,19 @@ def _architectures() -> Iterable[list[str]]:
         yield [known.name, known.generation, f"{known.first_driver} {until}", chosen]
 
 
-def _toolkits() -> Iterable[list[str]]:
+def _cuda_rows() -> Iterable[list[str]]:
     for it in filter(None, map(cuda_release, cuda_releases())):
         covered = f"{it.lowest_sm} to {it.highest_sm}"
         yield [it.version, it.lowest_driver, it.full_driver or "?", it.last_gcc, covered]
 
 
-def _torches() -> Iterable[list[str]]:
+def _torch_rows() -> Iterable[list[str]]:
     for torch in _TORCH.releases().values():
         pair = _TORCH.paired(torch.version)
-        builds = "<br>".join(map(_build, torch.builds.values()))
+        builds = "<br>".join(map(_build_cell, torch.builds.values()))
         yield [torch.version, pair.version if pair else "?", python_range(torch.pythons), builds]
 
 
-def _build(build: Build) -> str:
+def _build_cell(build: Build) -> str:
     code = " ".join(f"{sm}{'+' * (sm in build.ptx)}" for sm in build.sass) or "?"
     return f"**{build.cuda}**: {code}" if build.on_pypi else f"{build.cuda}: {code}"

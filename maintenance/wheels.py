@@ -31,7 +31,10 @@ Row = dict[str, Any]
 
 
 def regenerate(path: Path) -> None:
-    """A published wheel never changes, so one that the table already describes is not read."""
+    """Update the table at `path` from the package index.
+
+    A published wheel never changes, so only the wheels of releases that the table lacks are read.
+    """
     known = json.loads(path.read_text()) if path.exists() else {}
     sections: dict[str, dict[str, Row]] = {}
     projects = {"torch": _torch, "torchvision": _torchvision, "apache-tvm": _tvm}
@@ -50,6 +53,7 @@ def regenerate(path: Path) -> None:
 
 
 def _releases(index: PyPISimple, project: str) -> dict[str, list[DistributionPackage]]:
+    """Return a project's wheels for x86-64 Linux by version, the oldest first, without previews."""
     found = defaultdict(list)
     for file in index.get_project_page(project).packages:
         if re.search(r"(linux\w*_x86_64|-any)\.whl$", file.filename):
@@ -60,7 +64,7 @@ def _releases(index: PyPISimple, project: str) -> dict[str, list[DistributionPac
 
 
 def _pythons(wheels: list[DistributionPackage]) -> list[str]:
-    """Each Python that has a wheel. A closing + marks a wheel that also suits later ones."""
+    """Return the Python versions that have a wheel. A closing + includes every later version."""
     found = set()
     for wheel in wheels:
         for tag in parse_wheel_filename(wheel.filename)[3]:
@@ -73,6 +77,7 @@ def _pythons(wheels: list[DistributionPackage]) -> list[str]:
 
 
 def _torch(archive: ZipFile) -> Row:
+    """Return the CUDA of a torch wheel, and the capabilities it has machine code and PTX for."""
     versions = archive.read("torch/version.py").decode()
     cuda = re.search(r"^cuda\b.*= '([0-9]+\.[0-9]+)", versions, re.MULTILINE)
     libraries = [it for it in archive.infolist() if _GPU_LIBRARY.fullmatch(it.filename)]
@@ -89,7 +94,7 @@ def _torch(archive: ZipFile) -> Row:
 
 
 def _nvcc_flags(library: IO[bytes]) -> str:
-    """Empty for torch 1.0, which does not record them."""
+    """Return the nvcc flags recorded in a torch library, or "" if it has none, as in torch 1.0."""
     window = b""
     while chunk := library.read(_CHUNK_BYTES):
         window = window[-4096:] + chunk
@@ -99,6 +104,7 @@ def _nvcc_flags(library: IO[bytes]) -> str:
 
 
 def _torchvision(archive: ZipFile) -> Row:
+    """Return the version constraint that a torchvision wheel puts on torch."""
     name = next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
     listed = message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
     torch = (str(it.specifier) for it in map(Requirement, listed) if it.name == "torch")
@@ -106,4 +112,5 @@ def _torchvision(archive: ZipFile) -> Row:
 
 
 def _tvm(archive: ZipFile) -> Row:
+    """Return whether a TVM wheel includes Relay."""
     return {"relay": any(name.startswith("tvm/relay/") for name in archive.namelist())}

@@ -1,1 +1,1 @@
-"""Tables of what fits what, and pure rules over them."""
+"""Compatibility of cards, drivers, CUDA, gcc, Python and frameworks: tables and pure rules."""

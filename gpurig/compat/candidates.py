@@ -1,4 +1,8 @@
-"""The stacks near a given one: each CUDA and framework build, with the rest adapted to it."""
+"""Generates the stacks that could replace one that does not fit.
+
+Each candidate starts from one choice of CUDA release or framework build, and has its other parts
+adapted to that choice. `nearest.py` ranks and judges the candidates.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,9 +34,9 @@ _LAST_NUMPY_1 = "1.26"
 
 
 def nearby(stack: Stack) -> Iterator[Stack]:
-    """Candidates to take the stack's place. They are not judged here, and some will not fit."""
-    for core in _cores(stack):
-        adapted = _with_toolkit(core)
+    """Yield candidates to replace the stack. They are not judged here, so some will not fit."""
+    for variant in _variants(stack):
+        adapted = _with_toolkit(variant)
         for framework in FRAMEWORKS:
             if framework in CATALOGS:
                 adapted = _with_companion(adapted.selection(framework))
@@ -41,8 +45,8 @@ def nearby(stack: Stack) -> Iterator[Stack]:
         yield _with_numpy(_with_gcc(_with_driver(_with_python(adapted))))
 
 
-def _cores(stack: Stack) -> Iterator[Stack]:
-    """The stack itself, and the stack with each other CUDA or with each other build."""
+def _variants(stack: Stack) -> Iterator[Stack]:
+    """Yield the stack itself, then the stack with each CUDA release and each framework build."""
     yield stack
     if stack.cuda:
         yield from (replace(stack, cuda=cuda) for cuda in cuda_releases())
@@ -56,7 +60,7 @@ def _cores(stack: Stack) -> Iterator[Stack]:
 
 
 def _with_build(chosen: Selection, version: BuildVersion, build: Build) -> Stack:
-    """The stack with this build, written as closely as possible to the version that it had."""
+    """Return the stack with this build, changing the text of its version as little as possible."""
     stack, current = chosen.stack, chosen.release
     is_same_release = current is not None and current.version == build.release
     if is_same_release and chosen.cuda == build.cuda:
@@ -73,7 +77,7 @@ def _with_build(chosen: Selection, version: BuildVersion, build: Build) -> Stack
 
 
 def _with_toolkit(stack: Stack) -> Stack:
-    """A spec that has nvcc keeps it if any source has it for that CUDA."""
+    """Return the stack with a toolkit source that has its CUDA, preferring a source with nvcc."""
     if stack.toolkit is None or stack.cuda is None:
         return stack
     sources = [it for it in TOOLKITS if series(stack.cuda) in installable(it)]
@@ -84,7 +88,7 @@ def _with_toolkit(stack: Stack) -> Stack:
 
 
 def _with_companion(chosen: Selection) -> Stack:
-    """The stack with a companion that pairs with its framework, or with none."""
+    """Return the stack with a companion that pairs with its framework, or without one."""
     named, release, catalog = chosen.companion_version, chosen.release, chosen.catalog
     if named is None or named.unofficial:
         return chosen.stack
@@ -108,14 +112,14 @@ def _with_companion(chosen: Selection) -> Stack:
 
 
 def _with_installable(stack: Stack, framework: Framework) -> Stack:
-    """A spec can have only a release with a wheel."""
+    """Return the stack with the framework's nearest release that has a wheel, as a spec needs."""
     if not stack.is_spec or not (release := stack.version(framework.name)):
         return stack
     return stack.with_versions({framework.name: framework.nearest_installable(release)})
 
 
 def _published_pythons(stack: Stack) -> Iterator[Sequence[str]]:
-    """The Pythons of each release that the stack takes from a catalog."""
+    """Yield the supported Python versions of each release that the stack takes from a catalog."""
     for chosen in stack.selections:
         yield from (it.pythons for it in (chosen.release, chosen.companion) if it)
         if (named := chosen.companion_version) and not chosen.release:
@@ -123,9 +127,10 @@ def _published_pythons(stack: Stack) -> Iterator[Sequence[str]]:
 
 
 def _with_python(stack: Stack) -> Stack:
-    """The stack with the nearest Python that its frameworks run on.
+    """Return the stack with the nearest Python that its frameworks run on.
 
-    A framework without a catalog is left out if every Python that suits the others is too old.
+    A framework without a catalog is left out if every Python that suits the others is too old for
+    it.
     """
     if stack.python is None:
         return stack
@@ -151,6 +156,7 @@ def _with_python(stack: Stack) -> Stack:
 
 
 def _with_driver(stack: Stack) -> Stack:
+    """Return the stack with its driver moved into the range that its cards and CUDA support."""
     if stack.driver is None:
         return stack
     lowest, last = driver_range(stack)
@@ -164,15 +170,18 @@ def _with_driver(stack: Stack) -> Stack:
 
 
 def _with_gcc(stack: Stack) -> Stack:
+    """Return the stack with an older gcc if its CUDA does not support the one that it has."""
     known = cuda_release(stack.cuda) if stack.cuda else None
     if not stack.gcc or not known or newest_of(stack.gcc) <= newest_of(known.last_gcc):
         return stack
     major, *minor = numbers(known.last_gcc)
-    # Distributions package a compiler by its major version, at its newest release.
+    # Distributions offer only the newest release of each major version of gcc. So a limit within
+    # a major version means going back to the major version before it.
     return replace(stack, gcc=str(major - 1) if minor and major > 4 else known.last_gcc)
 
 
 def _with_numpy(stack: Stack) -> Stack:
+    """Return the stack with NumPy 1 if it has NumPy 2 and a framework that needs NumPy 1."""
     if stack.numpy and numbers(stack.numpy) >= (2,):
         for framework in FRAMEWORKS:
             version = stack.version(framework.name)

@@ -14,7 +14,10 @@ from gpurig.versions import tagged, within
 
 
 def check(stack: Stack) -> list[Finding]:
-    """Each error carries the same fix, which mends them all."""
+    """Return the stack's findings, the most severe first.
+
+    Every error carries the same fix: the smallest change that resolves all of the errors.
+    """
     stack = with_full_cuda(stack)
     findings = by_severity(faults(stack))
     if not has_errors(findings):
@@ -32,7 +35,10 @@ def check(stack: Stack) -> list[Finding]:
 
 
 def with_full_cuda(stack: Stack) -> Stack:
-    """CUDA 10 means the newest 10.x that fits the rest, or the newest if none does."""
+    """Return the stack with a CUDA major version, such as 10, expanded to a release.
+
+    The release with the fewest errors is chosen, and the newest of those if there are several.
+    """
     if stack.cuda is None or "." in stack.cuda:
         return stack
     releases = [cuda for cuda in reversed(cuda_releases()) if within(cuda, stack.cuda)]
@@ -41,6 +47,7 @@ def with_full_cuda(stack: Stack) -> Stack:
 
 
 def verdict(findings: Sequence[Finding]) -> Literal["fits", "does-not-fit", "unknown"]:
+    """Summarise the findings. "unknown" means no errors, but a part that the tables lack."""
     if has_errors(findings):
         return "does-not-fit"
     return "unknown" if any(finding.code == UNKNOWN for finding in findings) else "fits"

@@ -1,4 +1,4 @@
-"""CUDA releases and driver branches."""
+"""Looks up CUDA releases and driver branches in the tables."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,9 +10,12 @@ from gpurig.versions import numbers, series
 
 @dataclass(frozen=True)
 class CudaRelease:
+    """The drivers, gcc versions and compute capabilities that a CUDA release supports."""
+
     version: str
     lowest_driver: str
-    # The first driver that can also JIT this release's PTX, if that is known.
+    # The first driver that can also compile this release's PTX, if it is known. `lowest_driver`
+    # can be older, because of minor-version compatibility.
     full_driver: str | None
     last_gcc: str
     lowest_sm: int
@@ -21,6 +24,7 @@ class CudaRelease:
 
 @cache
 def cuda_release(version: str) -> CudaRelease | None:
+    """Return the release for a version such as 10.2 or 10.2.89, or None if it is not known."""
     data = load_table("toolkits")
     if series(version) not in data["release"]:
         return None
@@ -31,13 +35,13 @@ def cuda_release(version: str) -> CudaRelease | None:
 
 
 def cuda_releases() -> list[str]:
-    """Oldest first."""
+    """Return the major.minor version of every known CUDA release, the oldest first."""
     return list(load_table("toolkits")["release"])
 
 
 @cache
 def installable(source: str) -> list[str]:
-    """The releases that this value of a spec's `toolkit` can install."""
+    """Return the CUDA releases that a toolkit source, as named by a spec's `toolkit`, offers."""
     first, last = map(numbers, TOOLKITS[source].CUDA)
     return [release for release in cuda_releases() if first <= numbers(release) <= last]
 
@@ -47,6 +51,6 @@ def driver_branches() -> list[int]:
 
 
 def driver_branch(driver: str) -> int:
-    """470 for 470.256.02, and for Windows' 474.30."""
+    """Return a driver version's branch: 470 for 470.256.02, and also for Windows' 474.30."""
     major = numbers(driver)[0]
     return max((branch for branch in driver_branches() if branch <= major), default=major)

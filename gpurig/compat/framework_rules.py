@@ -1,4 +1,7 @@
-"""The rules for every framework with a catalog: its build must exist, and suit the stack."""
+"""The rules that apply to every framework with a catalog of builds.
+
+The chosen build must exist, and must suit the stack's Python, NumPy, companion package and cards.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +18,7 @@ _NO_KERNEL = "no kernel image is available for execution on the device"
 
 
 def package_findings(stack: Stack) -> Iterator[Finding]:
-    """Whether each framework and its companion can be installed, and imported together."""
+    """Yield the findings on installing and importing each framework and its companion."""
     for chosen in stack.selections:
         if chosen.version:
             yield from _release_findings(chosen, chosen.version)
@@ -31,7 +34,7 @@ def package_findings(stack: Stack) -> Iterator[Finding]:
 
 
 def card_findings(stack: Stack) -> Iterator[Finding]:
-    """Whether each framework's build has code for the cards."""
+    """Yield a finding for each card that a framework's build is not known to run on."""
     for chosen in stack.selections:
         build, label = chosen.build, chosen.framework.package.label
         if build is None or chosen.version is None or not stack.cards:
@@ -47,7 +50,7 @@ def card_findings(stack: Stack) -> Iterator[Finding]:
 
 
 def _companion_alone(chosen: Selection) -> CompanionRelease | None:
-    """The companion's release that its version means, whatever the framework's version is."""
+    """Return the release that the companion's version names, ignoring the framework's version."""
     named = chosen.companion_version
     if named is None or named.unofficial:
         return None
@@ -69,7 +72,11 @@ def _release_findings(chosen: Selection, version: BuildVersion) -> Iterator[Find
 
 
 def _unlisted(package: Package, text: str, known: Sequence[str]) -> Finding:
-    """A version in a gap of the table was never released. One beyond it may be, some day."""
+    """Return the finding for a version that the catalog lacks.
+
+    A version that falls in a gap of the catalog was never released, which is an error. A version
+    outside the catalog's range may exist, so it is only unknown.
+    """
     version = BuildVersion.of(text)
     inside = numbers(known[0]) < numbers(version.release) < numbers(series(known[-1]))
     if version.unofficial or not inside:
@@ -79,12 +86,15 @@ def _unlisted(package: Package, text: str, known: Sequence[str]) -> Finding:
 
 
 def _missing_build(chosen: Selection, release: Release) -> Finding:
+    """Return the finding for a release that has no known build for the stack's CUDA."""
     cuda, title, package = chosen.cuda, chosen.framework.title, chosen.framework.package
     name = f"{package.label} {release.version}"
     if chosen.needs_pypi:
         on_pypi = release.on_pypi
-        there = f"is built for CUDA {on_pypi.cuda}, not {cuda}" if on_pypi else "does not exist"
-        problem = f"gpurig installs {name} from PyPI, where it {there}."
+        pypi_status = (
+            f"is built for CUDA {on_pypi.cuda}, not {cuda}" if on_pypi else "does not exist"
+        )
+        problem = f"gpurig installs {name} from PyPI, where it {pypi_status}."
         if cuda in release.builds:
             problem += f" For {title}'s own index, write {tagged(release.version, cuda)}."
         return Finding("no-such-build", "error", problem, "")
@@ -146,7 +156,7 @@ def _numpy_findings(chosen: Selection, release: str) -> Iterator[Finding]:
     symptom = "A module that was compiled using NumPy 1.x cannot be run in NumPy 2"
     if stack.numpy and numbers(stack.numpy) >= (2,):
         yield mismatch("numpy-abi", f"{problem}, not {stack.numpy}.", symptom)
-    # There is no risk before Python 3.9, which NumPy 2 needs, or in a spec, whose lock limits it.
+    # pip cannot pick NumPy 2 before Python 3.9, and a spec's lock keeps NumPy below 2.
     elif not stack.numpy and not stack.is_spec and numbers(stack.python or "3.9") >= (3, 9):
         problem += f', and pip would install NumPy 2: "{symptom}".'
         yield Finding("numpy-abi", "note", problem, 'Install it with "numpy<2".')

@@ -1,4 +1,9 @@
-"""Finds the smallest change that makes a stack fit, and puts it into words."""
+"""Searches for a stack that fits.
+
+`nearest_stack` finds the smallest change that makes a given stack fit, and `fix_between` and
+`describe_fix` express that change as flags and as a sentence. `newest_stack` has no stack to start
+from, and finds the newest one for some cards and a driver.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,31 +20,33 @@ from gpurig.frameworks.base import Framework
 from gpurig.toolkits import DEFAULT_TOOLKIT, TOOLKITS
 from gpurig.versions import NONE, BuildVersion, numbers, series, within
 
+# The new value of each part that must change, by the name of its flag.
 Fix = dict[str, str | list[str]]
 
-# How much a change of each part disturbs the user. A new driver needs root and a reboot, and
-# another release of the framework that their code is written for can break that code.
+# The cost to the user of changing each part. A new driver needs root and a reboot, and another
+# release of a framework can break the code that was written for it.
 _COSTS = dict.fromkeys(PARTS, 1.0) | {"driver": 1.6, "gcc": 0.5, "python": 0.7, "numpy": 0.2}
 _COSTS |= {it.name: 1.2 for it in CATALOGS}
 _COSTS |= {it.companion.key: 0.3 for it in FRAMEWORKS if it.companion}
 _COST_OF_LEAVING_OUT = 3.0
 _COST_OF_ANOTHER_SOURCE = 0.4
 _MINORS_IN_A_MAJOR = 14
-_HIGHEST_PACKAGE_MAJOR = 100  # Above it are drivers.
+_HIGHEST_PACKAGE_MAJOR = 100  # A higher major version is a driver's.
 LABELS = {"cuda": "CUDA", "python": "Python", "numpy": "NumPy"}
 LABELS |= {key: package.label for key, package in PACKAGES.items()}
 
 
 def nearest_stack(stack: Stack) -> Stack:
-    """The stack that fits and differs least from this one.
+    """Return the stack that fits and differs least from this one.
 
-    Parts are left out only if no change of versions will do: first the oldest cards, and then the
-    frameworks that have CUDA builds.
+    Cards and frameworks with CUDA builds are left out only if no change of versions is enough. The
+    oldest cards go first, and then the frameworks.
     """
-    return next(fitting for start in _retreats(stack) if (fitting := _nearest(start)))
+    return next(fitting for start in _fallbacks(stack) if (fitting := _cheapest_fitting(start)))
 
 
-def _retreats(stack: Stack) -> Iterator[Stack]:
+def _fallbacks(stack: Stack) -> Iterator[Stack]:
+    """Yield the stacks to search from: this one, then ones that leave out more and more parts."""
     newest_first = sorted(stack.gpus, key=lambda name: _age(stack, name))
     fewer_cards = [
         replace(stack, gpus=tuple(name for name in stack.gpus if name in newest_first[:count]))
@@ -51,6 +58,7 @@ def _retreats(stack: Stack) -> Iterator[Stack]:
 
 
 def _without_builds(stack: Stack) -> Stack:
+    """Return the stack without the frameworks that have CUDA builds, or their companions."""
     for framework in CATALOGS:
         chosen = stack.selection(framework)
         stack = chosen.with_companion(chosen.companion_text and NONE)
@@ -58,36 +66,38 @@ def _without_builds(stack: Stack) -> Stack:
     return stack
 
 
-def _has_nvcc(stack: Stack) -> bool:
-    return stack.toolkit is not None and TOOLKITS[stack.toolkit].HAS_NVCC
-
-
 def _age(stack: Stack, name: str) -> int:
+    """Return a sort key that puts unknown cards first, and then the rest from newest to oldest."""
     return -next((card.capability for card in stack.cards if card.name == name), 1000)
 
 
-def _nearest(stack: Stack) -> Stack | None:
-    """A stack that fits for certain is better than a nearer one that adds a warning."""
-    warnings = _warnings(faults(stack))
+def _cheapest_fitting(stack: Stack) -> Stack | None:
+    """Return the cheapest candidate without errors, or None if there is none.
+
+    A candidate that has more warnings than the stack is chosen only if no other fits.
+    """
+    warnings = _count_warnings(faults(stack))
     uncertain = None
     for candidate in sorted(dict.fromkeys(nearby(stack)), key=lambda it: _cost(stack, it)):
         found = faults(candidate)
         if not has_errors(found):
-            if _warnings(found) <= warnings:
+            if _count_warnings(found) <= warnings:
                 return candidate
             uncertain = uncertain or candidate
     return uncertain
 
 
-def _warnings(findings: list[Finding]) -> int:
+def _count_warnings(findings: list[Finding]) -> int:
     return sum(finding.severity == "warning" for finding in findings)
 
 
 def _cost(stack: Stack, changed: Stack) -> float:
+    """Return how much the change from `stack` to `changed` would disturb the user."""
     total = 0.0 if changed.toolkit == stack.toolkit else _COST_OF_ANOTHER_SOURCE
     if _has_nvcc(stack) and not _has_nvcc(changed):
         total += _COST_OF_LEAVING_OUT
-    # The loop below compares the frameworks' CUDA, and so misses a move of the toolkit alone.
+    # The loop below compares the CUDA that the frameworks run on, so it would miss a change of
+    # the toolkit's CUDA alone.
     if changed.cuda != stack.cuda and changed.runtime_cuda == stack.runtime_cuda:
         total += _COSTS["cuda"] if any(it.version for it in stack.selections) else 0
     for part, cost in _COSTS.items():
@@ -99,8 +109,12 @@ def _cost(stack: Stack, changed: Stack) -> float:
     return total
 
 
+def _has_nvcc(stack: Stack) -> bool:
+    return stack.toolkit is not None and TOOLKITS[stack.toolkit].HAS_NVCC
+
+
 def _version(stack: Stack, part: str) -> str | None:
-    """The version to compare. Another build of the same release counts as a change of CUDA."""
+    """Return a part's version for `_cost`, where another build counts only as a change of CUDA."""
     text = stack.version(part)
     if part == "cuda":
         return stack.runtime_cuda or text
@@ -111,7 +125,10 @@ def _version(stack: Stack, part: str) -> str | None:
 
 
 def _distance(old: tuple[int, ...], new: tuple[int, ...]) -> float:
-    """Roughly in minor releases. Within a series, the last patch release is the nearest."""
+    """Return roughly how many minor releases lie between two versions.
+
+    Among the releases of one series, the last patch release counts as the nearest.
+    """
     (old_major, old_minor, *_), (major, minor, patch, *_) = (*old, 0), (*new, 0, 0)
     if major > _HIGHEST_PACKAGE_MAJOR:
         return abs(major - old_major) / 10
@@ -119,7 +136,7 @@ def _distance(old: tuple[int, ...], new: tuple[int, ...]) -> float:
 
 
 def fix_between(stack: Stack, changed: Stack) -> Fix:
-    """The new values, by the names of `check`'s flags, and of a spec's `toolkit`."""
+    """Return the values that changed, keyed by `check`'s flags and by a spec's `toolkit`."""
     fix: Fix = {"gpu": list(changed.gpus)} if changed.gpus != stack.gpus else {}
     for part in (*_COSTS, "toolkit"):
         if getattr(changed, part) != getattr(stack, part):
@@ -128,19 +145,20 @@ def fix_between(stack: Stack, changed: Stack) -> Fix:
 
 
 def describe_fix(stack: Stack, fix: Fix) -> str:
+    """Return the fix as a sentence. For a spec, it names the keys to set."""
     steps = []
     if "gpu" in fix:
-        apart = listed([name for name in stack.gpus if name not in fix["gpu"]])
-        steps.append(f"leave out {apart}, since no stack fits otherwise")
+        left_out = listed([name for name in stack.gpus if name not in fix["gpu"]])
+        steps.append(f"leave out {left_out}, since no stack fits otherwise")
     settings = {part: value for part, value in fix.items() if part != "gpu"}
     if stack.is_spec:
         keys = [part for part in settings if part not in ("driver", "gcc", "numpy")]
         if keys:
             steps.append("set " + listed([f"`{key}: {settings.pop(key)}`" for key in keys]))
-    used = [f"{LABELS.get(part, part)} {new}" for part, new in settings.items() if new != NONE]
-    gone = [LABELS.get(part, part) for part, new in settings.items() if new == NONE]
-    steps += [f"use {listed(used)}"] if used else []
-    steps += [f"do without {listed(gone)}"] if gone else []
+    replaced = [f"{LABELS.get(part, part)} {new}" for part, new in settings.items() if new != NONE]
+    removed = [LABELS.get(part, part) for part, new in settings.items() if new == NONE]
+    steps += [f"use {listed(replaced)}"] if replaced else []
+    steps += [f"do without {listed(removed)}"] if removed else []
     sentence = ", and ".join(steps)
     return f"{sentence[0].upper()}{sentence[1:]}."
 
@@ -151,7 +169,11 @@ def newest_stack(
     driver: str | None,
     framework: Framework = FRAMEWORKS[0],
 ) -> Stack | None:
-    """Within `cuda`, which can be 10 or 10.2. It has the framework if any of its wheels fits."""
+    """Return the newest installable stack that suits the cards and the driver, or None.
+
+    `cuda` limits the search to a major version such as 10, or to a release such as 10.2. The stack
+    includes the framework if any of its wheels on PyPI fits.
+    """
     start = Stack(gpus=gpus, driver=driver, toolkit=DEFAULT_TOOLKIT)
     for stack in _newest_first(start, framework):
         if cuda and not within(str(stack.cuda), series(cuda)):
@@ -164,6 +186,7 @@ def newest_stack(
 
 
 def _newest_first(start: Stack, framework: Framework) -> Iterator[Stack]:
+    """Yield a stack for each of the framework's wheels on PyPI, and then for each CUDA alone."""
     oldest, newest = (numbers(python)[1] for python in load_table("toolkits")["spec_pythons"])
     pythons = [f"3.{minor}" for minor in range(newest, oldest - 1, -1)]
     chosen = start.selection(framework)
@@ -177,5 +200,6 @@ def _newest_first(start: Stack, framework: Framework) -> Iterator[Stack]:
 
 
 def _with_suggestions(stack: Stack) -> Stack:
+    """Return the stack with the release that each framework suggests for it, if there is one."""
     suggested = ((it.name, it.suggestion(stack)) for it in FRAMEWORKS)
     return stack.with_versions({key: found[0] for key, found in suggested if found})

@@ -1,4 +1,9 @@
-"""Pure rules over the tables. An error's remedy is left for `repair` to find."""
+"""The rules on cards, drivers, CUDA, gcc and dates, and `faults`, which applies every rule.
+
+The rules are pure functions of a stack and the tables. They leave the remedy of an error empty, and
+`check.py` fills it in with one fix for the whole stack. The rules for the builds of frameworks are
+in `framework_rules.py`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,13 +27,13 @@ from gpurig.frameworks import FRAMEWORKS
 from gpurig.toolkits import INSTALLERS
 from gpurig.versions import newest_of, numbers, series
 
-# Windows numbers a branch's drivers up to this far above it.
+# The major version of a Windows driver can be this far above its branch, as 474 is above 470.
 _BRANCH_WIDTH = 4
 _BY_CAPABILITY = "Name it by its compute capability, as in sm_37."
 
 
 def faults(stack: Stack) -> list[Finding]:
-    """What stops an installation comes before what stops a run."""
+    """Return the findings of every rule, with those on installing before those on running."""
     judged = (it for it in FRAMEWORKS if it.name not in stack.custom_builds)
     return [
         *framework_rules.package_findings(stack),
@@ -41,6 +46,7 @@ def faults(stack: Stack) -> list[Finding]:
 
 
 def card_findings(stack: Stack) -> Iterator[Finding]:
+    """Yield findings for cards that are unknown, ambiguous or unsupported by the driver."""
     for name in stack.gpus:
         known = card(name)
         if known is None:
@@ -78,10 +84,10 @@ def _driver_for_card(driver: str, card: Card) -> Iterator[Finding]:
 
 
 def cuda_findings(stack: Stack) -> Iterator[Finding]:
-    """Whether CUDA suits the driver, the cards and gcc.
+    """Yield the findings on whether CUDA suits the driver, the cards and gcc.
 
-    A framework that is built for another CUDA than the stack's brings its own libraries. Those
-    must then suit the machine, and the stack's toolkit matters only for compiling.
+    A framework that is built for another CUDA than the stack's bundles its CUDA libraries. Those
+    libraries must then suit the machine, and the stack's toolkit matters only for compiling.
     """
     toolkit = stack.cuda and series(stack.cuda)
     bundling = [(it, cuda) for it in stack.selections if (cuda := it.cuda) and cuda != toolkit]
@@ -93,13 +99,14 @@ def cuda_findings(stack: Stack) -> Iterator[Finding]:
 
 
 def _bundled_cuda_findings(chosen: Selection, cuda: str) -> Iterator[Finding]:
+    """Yield the findings for a framework that bundles another CUDA than the stack's toolkit."""
     stack, label = chosen.stack, chosen.framework.package.label
     if bundled := cuda_release(cuda):
         source = "" if "+" in str(chosen.text) else "PyPI's "
         name = f"CUDA {cuda}, which {source}{label} {chosen.text} is built for,"
         yield from _driver_findings(stack.driver, bundled, name)
         if not chosen.build or not chosen.build.sass:
-            yield from (it for card in stack.cards for it in _card_findings(stack, card, bundled))
+            yield from (it for card in stack.cards for it in _cuda_for_card(stack, card, bundled))
     if stack.cuda:
         same_major, fault = (
             numbers(stack.cuda)[0] == numbers(cuda)[0],
@@ -118,7 +125,7 @@ def _bundled_cuda_findings(chosen: Selection, cuda: str) -> Iterator[Finding]:
 
 
 def _only_when_compiling(finding: Finding, chosen: Selection, cuda: str) -> Finding:
-    """Lower an error of the toolkit to a warning, since the framework does not use it."""
+    """Downgrade an error about the toolkit to a warning, as the framework does not use it."""
     if finding.severity != "error":
         return finding
     label = chosen.framework.package.label
@@ -127,6 +134,7 @@ def _only_when_compiling(finding: Finding, chosen: Selection, cuda: str) -> Find
 
 
 def _toolkit_findings(stack: Stack) -> Iterator[Finding]:
+    """Yield the findings on whether the toolkit exists and suits the driver, cards and gcc."""
     if stack.cuda is None:
         return
     known, releases = cuda_release(stack.cuda), cuda_releases()
@@ -145,13 +153,14 @@ def _toolkit_findings(stack: Stack) -> Iterator[Finding]:
     if known is None:
         return
     yield from _driver_findings(stack.driver, known, f"CUDA {stack.cuda}")
-    for named in stack.cards:
-        yield from _card_findings(stack, named, known)
+    for stack_card in stack.cards:
+        yield from _cuda_for_card(stack, stack_card, known)
     if stack.gcc:
         yield from _gcc_findings(stack.gcc, known)
 
 
 def _driver_findings(driver: str | None, cuda: CudaRelease, name: str) -> Iterator[Finding]:
+    """Yield a finding if the driver predates the CUDA release, which messages call `name`."""
     if driver is None:
         return
     if newest_of(driver) < numbers(cuda.lowest_driver):
@@ -171,7 +180,8 @@ def _driver_findings(driver: str | None, cuda: CudaRelease, name: str) -> Iterat
         )
 
 
-def _card_findings(stack: Stack, card: Card, cuda: CudaRelease) -> Iterator[Finding]:
+def _cuda_for_card(stack: Stack, card: Card, cuda: CudaRelease) -> Iterator[Finding]:
+    """Yield a finding if the CUDA release cannot compile for the card."""
     sm = card.capability
     if cuda.lowest_sm <= sm <= cuda.highest_sm:
         return
@@ -197,7 +207,8 @@ def _gcc_findings(gcc: str, cuda: CudaRelease) -> Iterator[Finding]:
     if newest_of(gcc) <= newest_of(cuda.last_gcc):
         return
     major = numbers(cuda.last_gcc)[0]
-    # Within the last major version nvcc's own test passes, and it trips over libstdc++ instead.
+    # nvcc checks only gcc's major version. A later minor version passes that check, and then the
+    # compilation fails in libstdc++'s headers.
     symptom = (
         "parameter packs not expanded with '...'"
         if numbers(gcc)[0] == major
@@ -208,6 +219,7 @@ def _gcc_findings(gcc: str, cuda: CudaRelease) -> Iterator[Finding]:
 
 
 def date_findings(stack: Stack) -> Iterator[Finding]:
+    """Yield a warning if the `as_of` date is before the release of the stack's Python."""
     released = python_released(stack.python) if stack.python else None
     if stack.as_of and released and stack.as_of < released:
         yield Finding(

@@ -20,10 +20,11 @@ PARTS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Stack(FrameworkVersions):
-    """It also has a field for each framework's key, and for each companion's.
+    """The versions to be judged together. A part that is None is not checked.
 
-    In a spec, a companion that is None means the release that pairs with its framework, and NONE
-    means that it is left out.
+    The base class adds a field for each framework and for each companion package. In a spec's
+    stack, a companion that is None means the release that pairs with its framework, and NONE means
+    that it is left out.
     """
 
     gpus: tuple[str, ...] = ()  # Canonical names, or as given if they are not known.
@@ -35,7 +36,7 @@ class Stack(FrameworkVersions):
     # Only a spec's stack has a toolkit. Such a stack is limited to what gpurig can install: that
     # toolkit, and PyPI's wheels unless a version's tag names another build.
     toolkit: str | None = None
-    # The frameworks that the spec takes from the user's wheel or step. No rule judges those.
+    # The frameworks that come from the user's wheel or build step. No rule judges them.
     custom_builds: tuple[str, ...] = ()
     as_of: str | None = None
 
@@ -45,16 +46,16 @@ class Stack(FrameworkVersions):
 
     @property
     def cards(self) -> list[Card]:
-        """The GPUs that the tables know."""
+        """The cards in `gpus` that the tables know."""
         return [known for name in self.gpus if (known := card(name))]
 
     def selection(self, framework: Framework) -> "Selection":
-        """What this stack means for a framework that has a catalog."""
+        """Return what this stack selects from the catalog of a framework, which must have one."""
         return Selection(framework, self)
 
     @property
     def selections(self) -> list["Selection"]:
-        """One for each framework with a catalog, whether or not the stack names it."""
+        """A selection for each framework with a catalog, whether or not the stack names it."""
         return [Selection(framework, self) for framework in CATALOGS]
 
     @property
@@ -70,7 +71,7 @@ class Selection:
         self.framework, self.catalog, self.stack = framework, CATALOGS[framework], stack
         self.key = framework.name
         self.companion_key = framework.companion.key if framework.companion else None
-        # The two versions as the stack gives them, and parsed.
+        # The framework's and the companion's versions, first as text and then parsed.
         self.text = stack.version(self.key)
         self.companion_text = stack.version(self.companion_key) if self.companion_key else None
         self.version = BuildVersion.of(self.text) if self.text else None
@@ -80,7 +81,7 @@ class Selection:
 
     @property
     def release(self) -> Release | None:
-        """None if the stack lacks the framework, or the catalog lacks that version."""
+        """The framework's release, or None if the stack names none or the catalog lacks it."""
         if self.version is None or self.version.unofficial:
             return None
         return self.catalog.release(self.version.release, self._named_companion)
@@ -95,9 +96,9 @@ class Selection:
 
     @property
     def cuda(self) -> str | None:
-        """The CUDA that the build is for: that of its tag, else the stack's, else PyPI's.
+        """The CUDA of the build: that of the version's tag, else the stack's, else PyPI's.
 
-        A spec with a later toolkit of the same major version still gets PyPI's wheel.
+        A spec whose toolkit is a later release of the same major version still gets PyPI's wheel.
         """
         if self.version is None or self.version.cpu_only:
             return None
@@ -111,13 +112,14 @@ class Selection:
 
     @property
     def build(self) -> Build | None:
+        """The release's build for that CUDA, or None if there is none that the stack can use."""
         release = self.release
         build = release.builds.get(self.cuda or "") if release else None
         return build if build and (build.on_pypi or not self.needs_pypi) else None
 
     @property
     def needs_pypi(self) -> bool:
-        """A spec installs from PyPI, unless the version has a CUDA tag."""
+        """Whether the build must be on PyPI, as in a spec whose version has no CUDA tag."""
         return self.stack.is_spec and not (self.version and self.version.cuda)
 
     @property
@@ -132,7 +134,7 @@ class Selection:
 
 
 def driver_range(stack: Stack) -> tuple[str | None, int | None]:
-    """The lowest driver that suits every part, and the last branch that does."""
+    """Return the lowest driver and the last branch that suit every part. None is no limit."""
     cudas = [stack.cuda, *(it.cuda for it in stack.selections)]
     lowest = [known.lowest_driver for cuda in cudas if cuda and (known := cuda_release(cuda))]
     lowest += [str(card.first_driver) for card in stack.cards]

@@ -13,20 +13,22 @@ DATA = Path(__file__).parent / "data"
 
 @cache
 def load_table(name: str) -> dict[str, Any]:
-    """A table that is kept by hand."""
+    """Return a TOML table, which is maintained by hand."""
     with (DATA / f"{name}.toml").open("rb") as file:
         return tomllib.load(file)
 
 
 @cache
 def load_derived(name: str) -> dict[str, Any]:
-    """A table that `invoke tables` writes."""
+    """Return a JSON table, which `invoke tables` generates."""
     return dict(json.loads((DATA / f"{name}.json").read_bytes()))
 
 
 def apt_package_with(library: str) -> str | None:
+    """Return the Debian package that provides a shared library, if the table lists it."""
     return dict[str, str](load_table("libraries")["packages"]).get(library)
 
 
 def python_released(python: str) -> str | None:
+    """Return the date of the first release in this Python's series, if the table lists it."""
     return dict[str, str](load_table("dates")["python"]).get(series(python))

@@ -1,4 +1,4 @@
-"""Turns a change of versions into the commands that make it."""
+"""Turns a fix, which is a change of versions, into the shell commands that apply it."""
 
 from gpurig.compat.check import check
 from gpurig.compat.nearest import newest_stack
@@ -10,7 +10,7 @@ from gpurig.frameworks.base import Framework
 
 
 def install_command(chosen: Selection) -> str | None:
-    """The pip command that installs a stack's build of a framework, with its companion."""
+    """Return the pip command that installs the selected build and its companion, if it exists."""
     build, framework, index = chosen.build, chosen.framework, chosen.catalog.index
     if build is None:
         return None
@@ -29,14 +29,14 @@ def install_command(chosen: Selection) -> str | None:
 def newest_install(
     framework: Framework, gpus: tuple[str, ...], driver: str | None
 ) -> tuple[str, str] | None:
-    """The Python and the pip command for a framework's newest build that suits a machine."""
+    """Return the Python and the pip command for a framework's newest build that suits a machine."""
     stack = newest_stack(gpus, None, driver, framework)
     command = install_command(stack.selection(framework)) if stack else None
     return (str(stack.python), command) if stack and command else None
 
 
 def misfits(stack: Stack, distribution: str | None = None) -> list[Finding]:
-    """`check`'s errors, each with the commands for its fix."""
+    """Return the errors that `check` finds, with the commands for the fix added to each remedy."""
     errors = [finding for finding in check(stack) if finding.severity == "error"]
     if not errors or not errors[0].fix:
         return errors
@@ -64,6 +64,7 @@ def misfits(stack: Stack, distribution: str | None = None) -> list[Finding]:
 
 
 def gcc_command(gcc: str) -> str:
+    """Return the instructions for installing this version of gcc and compiling with it."""
     return (
         f"`conda install -c conda-forge gxx_linux-64={gcc}` (or `sudo apt-get install g++-{gcc}`), "
         "and give that compiler to nvcc with -ccbin, or to a build with CC and CXX"
@@ -71,4 +72,5 @@ def gcc_command(gcc: str) -> str:
 
 
 def _without_symptom(problem: str) -> str:
+    """Drop the error message that `check` predicts, since a user of `doctor` has the real one."""
     return problem.partition(" You would see")[0]

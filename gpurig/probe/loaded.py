@@ -3,8 +3,8 @@
 Usage: loaded.py driver, or loaded.py MODULE SCRIPT [--gpu], where SCRIPT is the text of the
 framework's script.
 
-It is sent as the text of one command, so it imports no other module of the probe. Each fact
-is printed at once, and so survives a crash or a hang in the next step.
+`doctor` passes this file to `python -c`, so it can import no other module of the probe. Each fact
+is printed as soon as it is known, so that a crash or a hang in the next step does not lose it.
 """
 
 import ctypes
@@ -22,10 +22,12 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
 def say(**facts: Any) -> None:
+    """Print facts as one marked line of JSON, which stands out from whatever a library prints."""
     print("\n" + MARK + json.dumps(facts), flush=True)
 
 
 def attempt(name: str, step: Callable[[], Any]) -> bool:
+    """Run a step and return whether it succeeded. A traceback is reported as NAME_error."""
     try:
         step()
     except Exception:
@@ -35,13 +37,14 @@ def attempt(name: str, step: Callable[[], Any]) -> bool:
 
 
 def mapped(library: str) -> Optional[str]:
-    """The file that the loader really chose."""
+    """Return the path from which this process loaded a library, or None if it is not loaded."""
     with open("/proc/self/maps", errors="replace") as maps:
         paths = [line.rstrip("\n").split(None, 5)[-1] for line in maps]
     return next((path for path in paths if os.path.basename(path).startswith(library)), None)
 
 
 def driver() -> None:
+    """Load libcuda, and report its path, the result of cuInit and each GPU's capability."""
     cuda = ctypes.CDLL("libcuda.so.1")
     say(libcuda=mapped("libcuda.so"))
     status = cuda.cuInit(0)
@@ -61,10 +64,11 @@ def driver() -> None:
 
 
 def framework(module: str, source: str) -> None:
-    """Run a script's `examine`, or just import the framework if the script has none.
+    """Run the `examine` function of a framework's script, or else just import the framework.
 
-    `examine` says the framework's version as MODULE, and last of all MODULE_cuda. A framework with
-    CUDA builds gives its CUDA version there, and may add MODULE_code and kernels_ran.
+    `examine` reports the framework's version as the fact MODULE, and it must report MODULE_cuda to
+    show that the framework loaded. A framework with CUDA builds gives its CUDA version in that
+    fact, and may also report MODULE_code and kernels_ran.
     """
     script: Dict[str, Any] = {"__name__": "script"}
     exec(compile(source, module + " script", "exec"), script)

@@ -1,4 +1,8 @@
-"""Times one case of a workload: `trial CASE_AS_JSON`. Or `trial` alone, to list what is here."""
+"""Times one case of a benchmark workload inside a target.
+
+Usage: `trial CASE_AS_JSON`. Without an argument, it reports the target's CPU, Python and
+frameworks.
+"""
 
 import importlib
 import importlib.util
@@ -20,7 +24,7 @@ _OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory|no
 
 
 class Unsupported(Exception):
-    """This case cannot run on this target, through no fault of either."""
+    """The target cannot run this case, which is reported as skipped and not as failed."""
 
 
 def _finish_queued_work(device: str) -> None:
@@ -31,6 +35,7 @@ def _finish_queued_work(device: str) -> None:
 
 
 def run(asked: Dict[str, Any]) -> None:
+    """Time the requested case, and report the milliseconds of each run after the warm-up."""
     workload: Any = importlib.import_module("gpurig.probe.workloads." + asked["module"])
     case = SimpleNamespace(**asked["case"])
     state = workload.setup(case)
@@ -51,6 +56,7 @@ def run(asked: Dict[str, Any]) -> None:
 
 
 def inventory() -> None:
+    """Report the CPU, the Python, and the version and capabilities of each installed framework."""
     with open("/proc/cpuinfo") as listing:
         cpu = re.search(r"model name\s*: (.*)", listing.read())
     say(cpu=cpu.group(1) if cpu else platform.machine(), cores=len(os.sched_getaffinity(0)))
@@ -66,7 +72,8 @@ def main(*arguments: str) -> None:
         run(json.loads(arguments[0])) if arguments else inventory()
     except Exception as error:
         text = "".join(traceback.format_exception_only(type(error), error)).strip()[-1000:]
-        # By name, since this module is loaded both as __main__ and as itself.
+        # The class is compared by name because there are two copies of it: this module runs as
+        # __main__, and the workloads import it again.
         if type(error).__name__ == Unsupported.__name__:
             say(status="skipped", error=str(error))
         elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(text):

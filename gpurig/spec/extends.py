@@ -1,4 +1,8 @@
-"""How a spec's values combine with those of the spec that it extends."""
+"""Implements `extends`: finds a spec's parent, and merges the parent's values with the child's.
+
+A relative path belongs to the file that gives it. So this module also knows which values are local
+paths, in order to list them and to rewrite the parent's for the child's folder.
+"""
 
 import os
 import re
@@ -13,14 +17,15 @@ from gpurig.spec.locate import shipped_specs
 from gpurig.spec.model import NONE
 
 MOST_ANCESTORS = 20
-# A key that only makes sense beside the parent's value of these others.
+# The parent's value of each of these keys is dropped if the child changes a key that it depends on.
 _DEPENDS_ON = {
     **{it.companion.key: (it.name,) for it in FRAMEWORKS if it.companion},
     "installer": ("cuda", "toolkit"),
     "installer_sha256": ("cuda", "toolkit", "installer"),
 }
 _WHEEL_KEYS = [key for key, it in PACKAGES.items() if it.allows_custom_build]
-_KINDS = {
+# The keys that can hold local paths, and what those paths must point to.
+_PATH_KINDS = {
     "dotfiles": "folder",
     "installer": "file",
     "requirements": "file",
@@ -28,13 +33,17 @@ _KINDS = {
     **dict.fromkeys(_WHEEL_KEYS, "file"),
     "base": "file",
 }
-# These keys name a file only with this ending.
-_ENDINGS = dict.fromkeys(_WHEEL_KEYS, ".whl") | {"base": ".tar"}
-_STEP_KINDS = {"archive": "file", "path": "folder"}
+# A value of one of these keys is a path only if it has this suffix.
+_PATH_SUFFIXES = dict.fromkeys(_WHEEL_KEYS, ".whl") | {"base": ".tar"}
+_STEP_PATH_KINDS = {"archive": "file", "path": "folder"}
 
 
 def find_parent(typed: str, folder: Path) -> Path | None:
-    """A shipped name comes before a file of that name whose suffix was left out."""
+    """Return the file that an `extends` value names, or None.
+
+    The first match wins: the exact path, a shipped spec, the path with .yaml added, and then the
+    gpurig.yaml in a folder.
+    """
     path = folder / os.path.expanduser(typed)
     choices = [path, shipped_specs().get(typed), Path(f"{path}.yaml"), path / "gpurig.yaml"]
     return next((choice for choice in choices if choice and os.path.isfile(choice)), None)
@@ -43,7 +52,10 @@ def find_parent(typed: str, folder: Path) -> Path | None:
 def merged(
     parent: dict[str, Any], child: dict[str, Any], afresh: Collection[str]
 ) -> dict[str, Any]:
-    """Lists add to the parent's, except those that start `afresh`."""
+    """Return the parent's values overridden by the child's.
+
+    The child's lists add to the parent's, except that a list whose key is in `afresh` replaces it.
+    """
     values = dict(parent)
     for key, others in _DEPENDS_ON.items():
         changed = any(other in child and child[other] != parent.get(other) for other in others)
@@ -51,59 +63,66 @@ def merged(
             values.pop(key, None)
     for key, value in child.items():
         if isinstance(value, tuple) and key not in afresh:
-            value = _joined(key, parent.get(key, ()), value)
+            value = _merged_list(key, parent.get(key, ()), value)
         values[key] = value
     return values
 
 
-def _joined(key: str, parent: tuple[Any, ...], child: tuple[Any, ...]) -> tuple[Any, ...]:
-    if key == "steps":  # One that replaces the parent's takes its place in the order.
+def _merged_list(key: str, parent: tuple[Any, ...], child: tuple[Any, ...]) -> tuple[Any, ...]:
+    if key == "steps":  # A step that replaces one of the parent's keeps that step's position.
         return tuple({step.name: step for step in (*parent, *child)}.values())
     if key == "tests":
         return (*(command for command in parent if command not in child), *child)
-    repeated = set() if key in ("files", "requirements") else set(map(_name, child))
-    return tuple(sorted({*(item for item in parent if _name(item) not in repeated), *child}))
+    repeated = set() if key in ("files", "requirements") else set(map(_item_name, child))
+    return tuple(sorted({*(item for item in parent if _item_name(item) not in repeated), *child}))
 
 
-def _name(item: str) -> str:
-    """So that the child's version of a package replaces the parent's."""
+def _item_name(item: str) -> str:
+    """Return the package or variable that an item names, by which a child's item overrides."""
     return re.split(r"[<>=!~;\[ ]", item, maxsplit=1)[0]
 
 
 def local_paths(values: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """The key, the path as typed, and what it must be."""
+    """Return each local path as its key, its text, and the kind of thing that it must point to."""
     found = []
 
-    def note(key: str, path: str, kind: str) -> str:
+    def record(key: str, path: str, kind: str) -> str:
         found.append((key, path, kind))
         return path
 
-    _with_paths(values, note)
+    _map_paths(values, record)
     return found
 
 
 def rebased(values: dict[str, Any], own_folder: Path, childs_folder: Path) -> dict[str, Any]:
-    """With its relative paths as the child would write them."""
+    """Return a parent's values, with its relative paths rewritten for the child's folder."""
 
-    def moved(key: str, path: str, kind: str) -> str:
+    def rebase(key: str, path: str, kind: str) -> str:
         if path.startswith(("/", "~")):
             return path
         return os.path.relpath(own_folder.resolve() / path, childs_folder.resolve())
 
-    return _with_paths(values, moved)
+    return _map_paths(values, rebase)
 
 
-def _with_paths(values: dict[str, Any], change: Callable[[str, str, str], str]) -> dict[str, Any]:
-    def one(key: str, value: Any, kind: str) -> Any:
+def _map_paths(values: dict[str, Any], change: Callable[[str, str, str], str]) -> dict[str, Any]:
+    """Return the values with each local path replaced by `change(key, path, kind)`."""
+
+    def map_value(key: str, value: Any, kind: str) -> Any:
         if isinstance(value, tuple):
-            return tuple(sorted(one(key, item, kind) for item in value))
-        is_path = value and not is_address(value) and value.endswith(_ENDINGS.get(key, ""))
+            return tuple(sorted(map_value(key, item, kind) for item in value))
+        is_path = value and not is_address(value) and value.endswith(_PATH_SUFFIXES.get(key, ""))
         return change(key, value, kind) if is_path else value
 
-    changed = {key: one(key, values[key], kind) for key, kind in _KINDS.items() if key in values}
+    changed = {
+        key: map_value(key, values[key], kind) for key, kind in _PATH_KINDS.items() if key in values
+    }
     if "steps" in values:
         changed["steps"] = tuple(
-            replace(it, **{k: one("steps", getattr(it, k), v) for k, v in _STEP_KINDS.items()})
+            replace(
+                it,
+                **{k: map_value("steps", getattr(it, k), v) for k, v in _STEP_PATH_KINDS.items()},
+            )
             for it in values["steps"]
         )
     return values | changed

@@ -1,4 +1,8 @@
-"""Reads a spec file, reporting all of its errors at once."""
+"""Loads a spec file and the specs that it extends, reporting all of its errors at once.
+
+`_parse` has the steps in order: parse the YAML, read the value of each key, load the parent and
+merge its values, and then check that the keys agree with one another and that their paths exist.
+"""
 
 import os
 import re
@@ -29,14 +33,16 @@ _COMPANIONS = [it.companion for it in FRAMEWORKS if it.companion]
 
 
 def _framework_value(package: Package, text: str) -> str | None:
+    """Parse the value of a framework's key, or of a companion's."""
     if package.allows_custom_build:
         return project_values.release_or_build(package, text)
     version = values.optional_version(text, package.example)
-    # For a companion, None would mean the release that pairs with its framework.
+    # A companion that is left out must be NONE, since None means the release that pairs with its
+    # framework.
     return (version or NONE) if package in _COMPANIONS else version
 
 
-_SINGLE: dict[str, Callable[[str], object]] = {
+_SCALAR_READERS: dict[str, Callable[[str], object]] = {
     "format": values.spec_format,
     "extends": values.path,
     "cuda": values.cuda,
@@ -55,8 +61,10 @@ _SINGLE: dict[str, Callable[[str], object]] = {
     "base": project_values.base,
 }
 _LISTS = [*(key for key in LISTS if key != "run"), "steps"]
-_KEYS = [*_SINGLE, *_LISTS]
+_KEYS = [*_SCALAR_READERS, *_LISTS]
+# The required keys, each with an example for the error message.
 _REQUIRED = {"cuda": "10.2", "python": "3.10"}
+# Keys that users write by mistake, each with the key to suggest instead.
 _MISTAKEN_KEYS = {
     **{alias: key for key, it in PACKAGES.items() for alias in it.aliases},
     "cudatoolkit": "cuda",
@@ -73,8 +81,10 @@ _CUDA_BUILD = re.compile(r"\+cu([0-9]{1,2})([0-9])$")
 
 @dataclass(frozen=True)
 class Loaded:
+    """A spec's values, merged with those that it inherits, and the files that it extends."""
+
     values: dict[str, Any]
-    ancestors: tuple[Path, ...]  # The nearest first.
+    ancestors: tuple[Path, ...]  # The direct parent comes first.
 
     @property
     def spec(self) -> Spec:
@@ -82,10 +92,12 @@ class Loaded:
 
 
 def load_spec(path: Path) -> Spec:
+    """Return the spec in a file, or raise BadInput with all of its errors."""
     return load_with_ancestors(path).spec
 
 
 def load_with_ancestors(path: Path, children: tuple[Path, ...] = ()) -> Loaded:
+    """Load a spec file. `children` are the files that extend it, which reveal a cycle."""
     try:
         with path.open("rb") as file:
             raw = file.read(MOST_BYTES + 1)
@@ -96,16 +108,20 @@ def load_with_ancestors(path: Path, children: tuple[Path, ...] = ()) -> Loaded:
 
 
 def parse_spec(raw: bytes, name: str, folder: Path | None = None) -> Spec:
-    """With a `folder`, the paths that the spec names are looked for there too."""
+    """Return the spec in these bytes, which error messages call `name`.
+
+    If `folder` is given, the paths in the spec are also checked to exist, relative to that folder.
+    """
     return _parse(raw, name, folder, (Path(name),)).spec
 
 
 def path_in_spec(typed: str, spec_folder: Path) -> Path:
+    """Resolve a path that a spec gives, which can start with ~, against the spec's folder."""
     return spec_folder / os.path.expanduser(typed)
 
 
 def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]) -> Loaded:
-    """`lineage` is this file, after those that extend it."""
+    """Parse and check one spec. `lineage` lists the files that extend it, and then itself."""
     problems = Problems(name)
     if len(raw) > MOST_BYTES:
         problems.stop("spec-limit", None, "The file is over 1 MB.", "Is this file a spec?")
@@ -119,58 +135,29 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
     if lines.get("extends") == MISSPELT:
         lines |= dict.fromkeys(_REQUIRED, MISSPELT)
     builds = _take_cuda_builds(nodes)
-    read = {key: _read(key, node, problems) for key, node in nodes.items()}
-    read.pop("format", None)
-    read |= _tagged_versions(read, builds)
+    declared = {key: _read_key(key, node, problems) for key, node in nodes.items()}
+    declared.pop("format", None)
+    declared |= _tagged_versions(declared, builds)
     parent = Loaded({}, ())
-    if typed := read.pop("extends", None):
-        parent = _parent(typed, nodes["extends"].line, folder or Path(), lineage, problems)
+    if parent_name := declared.pop("extends", None):
+        parent = _load_parent(
+            parent_name, nodes["extends"].line, folder or Path(), lineage, problems
+        )
     elif "extends" in nodes and problems.findings:
-        raise problems.error()  # What it would have inherited is not known.
-    afresh = [key for key in _LISTS if key in nodes and starts_afresh(key, nodes[key])]
-    whole = merged(parent.values, read, afresh)
-    # A spec that others extend may leave these to them.
+        raise problems.error()  # Without the parent, further checks would mislead.
+    replaced_lists = [key for key in _LISTS if key in nodes and starts_afresh(key, nodes[key])]
+    combined = merged(parent.values, declared, replaced_lists)
+    # A parent may leave the required keys to the spec that extends it.
     for key, example in _REQUIRED.items() if len(lineage) == 1 else ():
-        if key not in whole and lines.get(key) != MISSPELT:
+        if key not in combined and lines.get(key) != MISSPELT:
             line = lines.get(key, root.line)
             problems.add("spec-missing-key", line, f"{key} is not set.", f"Add `{key}: {example}`.")
-    check_combination(whole, nodes, builds, problems)
+    check_combination(combined, nodes, builds, problems)
     if folder:
-        _check_paths(read, nodes, folder, problems)
+        _check_paths(declared, nodes, folder, problems)
     if problems.findings:
         raise problems.error()
-    return Loaded(whole, parent.ancestors)
-
-
-def _parent(
-    typed: str, line: int, folder: Path, lineage: tuple[Path, ...], problems: Problems
-) -> Loaded:
-    path = find_parent(typed, folder)
-    if path is None:
-        guess = closest(typed, shipped_specs())
-        remedy = f"Did you mean {guess}?" if guess else "Name a shipped spec, or a file."
-        problems.stop("spec-missing", line, f"extends: there is no spec {quoted(typed)}.", remedy)
-    if path.resolve() in lineage:
-        problem = f"extends: {quoted(typed)} leads back to this file."
-        problems.stop("spec-bad-value", line, problem, "Remove one of the extends keys.")
-    if len(lineage) > MOST_ANCESTORS:
-        problem = f"extends: over {MOST_ANCESTORS} specs extend one another."
-        problems.stop("spec-limit", line, problem, "Merge some of them.")
-    try:
-        parent = load_with_ancestors(path, lineage)
-    except BadInput as error:
-        raise BadInput(*problems.error().findings, *error.findings) from None
-    return Loaded(rebased(parent.values, path.parent, folder), (path, *parent.ancestors))
-
-
-def _check_paths(
-    read: dict[str, Any], nodes: dict[str, Node], folder: Path, problems: Problems
-) -> None:
-    for key, typed, kind in local_paths(read):
-        if not _EXISTS[kind](path_in_spec(typed, folder)):
-            problem = f"{key}: {quoted(typed)} is not a {kind}."
-            remedy = f"Name a {kind}, relative to the spec's own folder."
-            problems.add("spec-bad-value", nodes[key].line, problem, remedy)
+    return Loaded(combined, parent.ancestors)
 
 
 def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:
@@ -183,11 +170,17 @@ def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:
     return builds
 
 
-def _tagged_versions(read: dict[str, Any], builds: dict[str, str]) -> dict[str, str]:
-    """The versions that keep their CUDA tag, because only the publisher's index has that build."""
+def _read_key(key: str, node: Node, problems: Problems) -> Any:
+    if key in _SCALAR_READERS:
+        return read_value(key, node, _SCALAR_READERS[key], problems)
+    return read_steps(node, problems) if key == "steps" else read_list(key, node, problems)
+
+
+def _tagged_versions(declared: dict[str, Any], builds: dict[str, str]) -> dict[str, str]:
+    """Return the versions that keep their CUDA tag, as only the publisher's index has the build."""
     versions = {}
     for framework, catalog in CATALOGS.items():
-        version, cuda = read.get(framework.name), builds.get(framework.name)
+        version, cuda = declared.get(framework.name), builds.get(framework.name)
         release = catalog.release(version) if version else None
         if not release or not cuda or cuda not in release.builds:
             continue
@@ -196,16 +189,35 @@ def _tagged_versions(read: dict[str, Any], builds: dict[str, str]) -> dict[str, 
     return versions
 
 
-def _read(key: str, node: Node, problems: Problems) -> Any:
-    if key in _SINGLE:
-        return read_value(key, node, _SINGLE[key], problems)
-    return read_steps(node, problems) if key == "steps" else read_list(key, node, problems)
+def _load_parent(
+    name: str, line: int, folder: Path, lineage: tuple[Path, ...], problems: Problems
+) -> Loaded:
+    """Load the spec that `extends` names, with its paths made relative to the child's folder."""
+    path = find_parent(name, folder)
+    if path is None:
+        guess = closest(name, shipped_specs())
+        remedy = f"Did you mean {guess}?" if guess else "Name a shipped spec, or a file."
+        problems.stop("spec-missing", line, f"extends: there is no spec {quoted(name)}.", remedy)
+    if path.resolve() in lineage:
+        problem = f"extends: {quoted(name)} leads back to this file."
+        problems.stop("spec-bad-value", line, problem, "Remove one of the extends keys.")
+    if len(lineage) > MOST_ANCESTORS:
+        problem = f"extends: over {MOST_ANCESTORS} specs extend one another."
+        problems.stop("spec-limit", line, problem, "Merge some of them.")
+    try:
+        parent = load_with_ancestors(path, lineage)
+    except BadInput as error:
+        raise BadInput(*problems.error().findings, *error.findings) from None
+    return Loaded(rebased(parent.values, path.parent, folder), (path, *parent.ancestors))
 
 
 def check_combination(
     values: dict[str, Any], nodes: dict[str, Node], builds: dict[str, str], problems: Problems
 ) -> None:
-    """`builds` holds the CUDA that each +cu suffix named."""
+    """Report the keys that conflict with another key, or that need one which is not set.
+
+    `builds` maps each key whose version had a +cu suffix to the CUDA that the suffix named.
+    """
     for key, cuda in builds.items():
         if values.get("cuda") and series(values["cuda"]) != cuda:
             problem = f"{key}: this build is for CUDA {cuda}, but cuda is {values['cuda']}."
@@ -242,3 +254,14 @@ def _check_custom_builds(
             problem = f"{key}: {quoted(source)} is not a version, a wheel or the name of a step."
             remedy = f"Write it like {PACKAGES[key].example}, or add that step."
             problems.add("spec-bad-value", node.line, problem, remedy)
+
+
+def _check_paths(
+    declared: dict[str, Any], nodes: dict[str, Node], folder: Path, problems: Problems
+) -> None:
+    """Report each path in the spec that does not exist, or is of the wrong kind."""
+    for key, path, kind in local_paths(declared):
+        if not _EXISTS[kind](path_in_spec(path, folder)):
+            problem = f"{key}: {quoted(path)} is not a {kind}."
+            remedy = f"Name a {kind}, relative to the spec's own folder."
+            problems.add("spec-bad-value", nodes[key].line, problem, remedy)

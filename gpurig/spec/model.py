@@ -1,4 +1,4 @@
-"""A spec in its one canonical form."""
+"""The Spec type, which holds a spec's values in canonical form, and its serialisation."""
 
 import hashlib
 import json
@@ -19,7 +19,8 @@ FORMAT = 1
 NEWEST = "true"
 IMAGE_PREFIX = "/opt/gpurig"
 CUDA_HOME = "/usr/local/cuda"
-# Under a marker, it may not apply.
+# Matches a lower bound on NumPy. A requirement with an environment marker does not match, because
+# it may not apply.
 _NUMPY_BOUND = re.compile(r"numpy(?=[<>=!~])[^;]*?(?:==|>=?|~=)([0-9]{1,4}(?:\.[0-9]{1,4})*)[^;]*$")
 
 StepData = dict[str, str | list[str]]
@@ -28,7 +29,7 @@ SpecData = dict[str, str | bool | list[str] | list[StepData]]
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """Commands that build something, from at most one of `archive`, `git` and `path`."""
+    """A build step: commands, with a source from at most one of `archive`, `git` and `path`."""
 
     name: str
     archive: str | None = None
@@ -36,7 +37,7 @@ class Step:
     git: str | None = None
     ref: str | None = None
     path: str | None = None
-    # Present only while it runs.
+    # These packages are installed only while the step runs.
     apt: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
@@ -45,11 +46,12 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Spec(FrameworkVersions):
-    """It also has a field for each framework's key, and for each companion's.
+    """The values of a spec, including those that it inherits.
 
-    A companion that is None means the release that pairs with its framework, and NONE means that it
-    is left out. A package that allows a custom build can also hold a wheel's path or address, or
-    the name of a step.
+    The base class adds a field for each framework and for each companion package. A companion that
+    is None means the release that pairs with its framework, and NONE means that it is left out. The
+    field of a package that allows a custom build can also hold a wheel's path or URL, or the name
+    of a step.
     """
 
     gpus: tuple[str, ...] = ()
@@ -66,11 +68,11 @@ class Spec(FrameworkVersions):
     security_updates: bool = False
     pip: tuple[str, ...] = ()
     dotfiles: str | None = None
-    # Where a host gets the environment. None is an image's own place.
+    # The folder that holds the environment on a host. None means IMAGE_PREFIX, as in an image.
     prefix: str | None = None
     as_of: str | None = None
     requirements: tuple[str, ...] = ()
-    # Packages whose lines in the requirements are passed over.
+    # The packages whose lines in the requirements files are ignored.
     without: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
@@ -91,6 +93,7 @@ class Spec(FrameworkVersions):
 
     @property
     def stack(self) -> Stack:
+        """The parts of the spec that the compatibility rules judge."""
         custom = self.custom_builds
         return Stack(
             gpus=self.gpus,
@@ -108,7 +111,10 @@ class Spec(FrameworkVersions):
         return max((bound[1] for bound in bounds if bound), key=numbers, default=None)
 
     def as_data(self) -> SpecData:
-        """Defaults are left out, so a key added by a later release changes no spec's hash."""
+        """Return the spec as plain data.
+
+        Defaults are left out, so that a key added by a later release changes no spec's hash.
+        """
         return dict(_as_data(self))
 
     @property
@@ -117,7 +123,7 @@ class Spec(FrameworkVersions):
 
 
 def custom_builds(values: Mapping[str, object]) -> dict[str, str]:
-    """Among a spec's values, the framework keys that name a wheel or a step, and not a release."""
+    """Return the framework keys, with their values, that name a wheel or a step, not a release."""
     texts = {
         key: str(values.get(key) or "") for key, it in PACKAGES.items() if it.allows_custom_build
     }
@@ -139,5 +145,5 @@ def _as_data(value: Any) -> Any:
 
 
 def render(data: SpecData) -> str:
-    """Spec text that reads back as the same spec."""
+    """Return YAML text that loads as the same spec."""
     return yaml.safe_dump({"format": FORMAT, **data}, sort_keys=False)

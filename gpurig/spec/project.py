@@ -1,4 +1,4 @@
-"""A spec with everything that belongs to it, read and checked."""
+"""Opens a project: a spec with its requirements files and dotfiles, all read and checked."""
 
 import re
 from dataclasses import dataclass, field
@@ -17,25 +17,28 @@ from gpurig.spec.requirements import Requirements
 
 @dataclass(frozen=True)
 class Project:
+    """A spec that has passed its checks, and what was read from the files that it names."""
+
     spec_path: Path
     spec: Spec
     dotfiles: list[Dotfile]
-    findings: list[Finding]  # Warnings and notes.
-    ancestors: tuple[Path, ...]  # The specs that it extends, the nearest first.
-    # The requirements files' lines, without those for frameworks.
+    findings: list[Finding]  # Only warnings and notes, since an error stops `open_project`.
+    ancestors: tuple[Path, ...]  # The specs that it extends, the direct parent first.
+    # The lines of the requirements files, except those that name a framework.
     requirements: Requirements = field(default_factory=Requirements)
-    # The spec with the frameworks that those files ask for. None for a bundle's project.
+    # The spec plus the frameworks that the requirements files name. None for a bundle's project.
     effective_spec: Spec | None = None
 
     @property
     def is_on_disk(self) -> bool:
-        """False for one that was made from a lock alone, as a bundle's is."""
+        """Whether the project was read from its files. A bundle's is made from the lock alone."""
         return self.effective_spec is not None
 
     @property
     def local_installer(self) -> Path | None:
-        typed = self.spec.installer
-        return path_in_spec(typed, self.spec_path.parent).absolute() if typed else None
+        """The absolute path of the user's copy of NVIDIA's installer, if the spec names one."""
+        path = self.spec.installer
+        return path_in_spec(path, self.spec_path.parent).absolute() if path else None
 
     @property
     def lock_path(self) -> Path:
@@ -43,13 +46,18 @@ class Project:
 
     @property
     def dotfile_pins(self) -> dict[str, str] | None:
-        """gpurig's own dotfiles are not pinned, or each release would outdate every lock."""
+        """The sha256 of each of the user's dotfiles by path, or None for gpurig's default ones.
+
+        The default dotfiles are not pinned, because a release that changed them would make every
+        lock out of date.
+        """
         if self.spec.dotfiles is None:
             return None
         return {dotfile.path: dotfile.sha256 for dotfile in self.dotfiles}
 
 
 def open_project(name_or_path: str | None) -> Project:
+    """Return the project for a `--spec` value. Raises Faulty if its stack does not fit."""
     path = locate_spec(name_or_path)
     loaded = load_with_ancestors(path)
     spec = loaded.spec
@@ -63,6 +71,7 @@ def open_project(name_or_path: str | None) -> Project:
 
 
 def licence_note(spec: Spec) -> Finding:
+    """Return the note that tells the user which of NVIDIA's licences the image comes under."""
     terms = f"The CUDA toolkit comes under NVIDIA's licence, at {CUDA_HOME}/EULA.txt in the image."
     if spec.cudnn or spec.nccl:
         terms += f" The terms of cuDNN and NCCL are in {CUDA_HOME}/share/licenses."
@@ -73,7 +82,7 @@ def licence_note(spec: Spec) -> Finding:
 
 
 def default_tag(spec_path: Path) -> str:
-    """gpurig:NAME, after the spec's file or, for a gpurig.yaml, after its folder."""
+    """Return gpurig:NAME, named after the spec's file or, for a gpurig.yaml, after its folder."""
     name = spec_path.absolute().parent.name if spec_path.name == LOCAL_SPEC.name else spec_path.stem
     version = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100]
     return f"gpurig:{version or 'latest'}"

@@ -1,4 +1,7 @@
-"""The values of the keys that describe the user's own project."""
+"""Parsers for the spec values that describe the user's project and its build steps.
+
+As in `values.py`, each returns the canonical form of one value, or raises BadValue.
+"""
 
 import re
 from datetime import date
@@ -32,6 +35,7 @@ _LONGEST_COMMAND = 20_000
 
 
 def day(text: str) -> str | None:
+    """Return a date as YYYY-MM-DD. The text must give the year first, and may add a time."""
     if text.lower() == NONE:
         return None
     found = _DATE.fullmatch(text) or re.fullmatch(r"([0-9]{4})()([0-9]{2})([0-9]{2})", text)
@@ -45,6 +49,7 @@ def day(text: str) -> str | None:
 
 
 def listed_path(text: str) -> str:
+    """Return the normalised path for an item of a list, or for the source of a step."""
     return str(values.path(text))
 
 
@@ -55,6 +60,7 @@ def package_name(text: str) -> str:
 
 
 def conda_package(text: str) -> str:
+    """Return a conda-forge package and its version constraint, without the channel."""
     if not (found := _CONDA.fullmatch(text)):
         remedy = "Write a name with an optional version, as in ffmpeg or ffmpeg=4.3."
         raise BadValue(f"{quoted(text)} is not a conda package.", remedy)
@@ -70,6 +76,7 @@ def conda_package(text: str) -> str:
 
 
 def variable(text: str) -> str:
+    """Return NAME=value unchanged, if it is safe to write into the lock and the image."""
     name, equals, value = text.partition("=")
     if not equals or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,199}", name):
         raise BadValue(f"{quoted(name)} is not a variable with a value.", "Write `NAME: value`.")
@@ -84,6 +91,7 @@ def variable(text: str) -> str:
 
 
 def user(text: str) -> str | None:
+    """Return the name of the account to create, or None for root."""
     if text.lower() in (NONE, "root"):
         return None
     if not re.fullmatch(r"[a-z_][a-z0-9_-]{0,31}", text):
@@ -94,6 +102,7 @@ def user(text: str) -> str | None:
 
 
 def base(text: str) -> str | None:
+    """Return the base image's reference, or the path of its archive."""
     if text.lower() == NONE or text.endswith(".tar"):
         return values.path(text)
     if not _IMAGE.fullmatch(text) or is_address(text):
@@ -118,7 +127,7 @@ def command(text: str) -> str:
 
 
 def release_or_build(package: Package, text: str) -> str | None:
-    """The value of a key that takes a release, a wheel's path or address, or a step's name."""
+    """Parse a framework key that takes a release, a wheel's path or URL, or a step's name."""
     file = text.partition("#")[0].partition("?")[0].rpartition("/")[2]
     if file.endswith(".whl"):
         try:
@@ -141,6 +150,7 @@ def step_name(text: str) -> str:
 
 
 def archive(text: str) -> str:
+    """Return an archive's local path, or its HTTP or HTTPS URL."""
     if not is_address(text):
         return listed_path(text)
     _refuse_credentials(text)
@@ -150,6 +160,7 @@ def archive(text: str) -> str:
 
 
 def repository(text: str) -> str:
+    """Return the address of a git repository, which must hold no credentials."""
     _refuse_credentials(text)
     if address := git_address(text):
         return address
@@ -158,6 +169,7 @@ def repository(text: str) -> str:
 
 
 def ref(text: str) -> str:
+    """Return a git commit, tag or branch unchanged, if it is well formed."""
     if not is_ref(text):
         raise BadValue(f"{quoted(text)} is not a commit, tag or branch.", "Copy it from git.")
     return text

@@ -1,4 +1,4 @@
-"""The text of a new spec."""
+"""Writes the text of a new spec, with comments that explain its values."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,7 @@ _COMMENT_COLUMN = 22
 
 
 def commented_spec(stack: Stack) -> str:
+    """Return the text of a spec for this stack, as `init` writes it."""
     first, last = driver_range(stack)
     rows = [
         (f"format: {FORMAT}", ""),
@@ -41,6 +42,7 @@ def _framework_rows(stack: Stack, framework: Framework) -> Iterator[tuple[str, s
 
 
 def commented(rows: Sequence[tuple[str, str]]) -> str:
+    """Join rows of a YAML line and its comment into a spec, with the comments aligned."""
     spaced = ((key, " ".join(comment.split())) for key, comment in rows)
     lines = [f"{key:<{_COMMENT_COLUMN}} # {comment}" if comment else key for key, comment in spaced]
     heading = "# After an edit, `gpurig check` judges this file. `gpurig build-image` builds it."

@@ -1,4 +1,8 @@
-"""Turns one typed value into its canonical form, or says what is wrong with it."""
+"""Parsers for the single values of a spec.
+
+Each takes the text of one value and returns its canonical form, or raises BadValue. A parser that
+can return None does so for `none`, which unsets the key.
+"""
 
 import os
 import re
@@ -16,10 +20,10 @@ from gpurig.versions import numbers
 
 _VERSION = re.compile(r"(?:==?|[vV])? *([0-9]{1,4}(?:\.[0-9]{1,4}){1,2})(?:\.\*|\.x)?")
 _APT_PACKAGE = re.compile(r"([a-z0-9][a-z0-9+.-]{0,200}[a-z0-9+])(=[0-9][A-Za-z0-9.+:~-]{0,200})?")
-# The packages that have a key of their own, by each name that pip might know them by.
+# Maps each pip name of a package that has a dedicated spec key to that key.
 _KEY_FOR = {name: key for key, it in PACKAGES.items() for name in (it.distribution, *it.aliases)}
 _LONGEST_REQUIREMENT = 1000
-# The kernel reads only so much of a script's first line, which names the prefix.
+# The prefix appears in the #! line of scripts, and the kernel limits the length of that line.
 _LONGEST_PREFIX = 100
 _SYSTEM_FOLDERS = re.compile(
     r"/[^/]*|/usr/local/cuda(/.*)?|/usr/local(/(s?bin|etc|include|lib|share))?"
@@ -30,12 +34,15 @@ _NO = ("false", "no", "off")
 
 
 class BadValue(Exception):
+    """A value cannot be used. The caller adds the key and the line to make a finding."""
+
     def __init__(self, problem: str, remedy: str) -> None:
         self.problem = problem
         self.remedy = remedy
 
 
 def version(text: str, example: str) -> str:
+    """Return a version of two or three numbers, without a leading == or v or a closing wildcard."""
     if match := _VERSION.fullmatch(text):
         return ".".join(str(int(part)) for part in match[1].split("."))
     parts = re.findall(r"[0-9]{1,4}", text[:100])
@@ -59,6 +66,7 @@ def python(text: str) -> str:
 
 
 def optional_version(text: str, example: str) -> str | None:
+    """Return the version, or None for `none` and the forms of `false`."""
     return None if text.lower() in (NONE, *_NO) else version(text, example)
 
 
@@ -71,7 +79,7 @@ def toolkit(text: str) -> str:
 
 
 def library(text: str) -> str | None:
-    """cuDNN's or NCCL's version, which can have one to four parts."""
+    """Return a cuDNN or NCCL version of one to four numbers, or NEWEST for `true`."""
     if text.lower() in (NONE, *_NO, *_YES):
         return NEWEST if text.lower() in _YES else None
     if found := re.fullmatch(r"(?:==?|[vV])? *([0-9]{1,4}(?:\.[0-9]{1,4}){0,3})(?:\.[*x])?", text):
@@ -87,6 +95,7 @@ def sha256(text: str) -> str | None:
 
 
 def spec_format(text: str) -> int:
+    """Return the number of the spec's format, which must be the one that this release reads."""
     if text != str(FORMAT):
         problem = f"This gpurig reads spec format {FORMAT}, not {quoted(text)}."
         raise BadValue(problem, "Upgrade gpurig, or remove the key.")
@@ -94,6 +103,7 @@ def spec_format(text: str) -> int:
 
 
 def switch(text: str) -> bool:
+    """Return the boolean that true, yes, on, false, no or off stands for."""
     if text.lower() not in (*_YES, *_NO):
         raise BadValue(f"{quoted(text)} is neither true nor false.", "Write true or false.")
     return text.lower() in _YES
@@ -106,6 +116,7 @@ def path(text: str) -> str | None:
 
 
 def prefix(text: str) -> str | None:
+    """Return the folder for the environment on a host, or None for the default folder."""
     if text.lower() == NONE:
         return None
     folder = re.sub(r"^\$(HOME|\{HOME\})(?=/)", "~", os.path.normpath(re.sub("/+", "/", text)))
@@ -141,6 +152,7 @@ def apt_package(text: str) -> str:
 
 
 def requirement(text: str) -> str:
+    """Return a pip requirement in canonical form. URLs and the frameworks' packages are refused."""
     example = "Write a name with an optional version, as in onnx or scipy==1.10.1."
     try:
         if len(text) > _LONGEST_REQUIREMENT or not text.isprintable():

@@ -1,1 +1,1 @@
-"""Diagnoses a machine or a container by looking at it."""
+"""Diagnoses a live machine or container by running commands in it."""

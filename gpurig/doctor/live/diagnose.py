@@ -10,7 +10,8 @@ from gpurig.findings.messages import listed
 from gpurig.frameworks import CATALOGS, FRAMEWORKS
 from gpurig.target.base import Target
 
-# The facts to show: every version, and the CUDA of each framework's build after that framework.
+# The facts to report, in order: the versions of Python and of the packages. Each framework with
+# CUDA builds is followed by the CUDA that it was built for.
 _SHOWN = [
     fact
     for part in PARTS[PARTS.index("python") :]
@@ -20,7 +21,11 @@ _LIBRARIES = ("libcuda", "libcudart", "libcudnn")
 
 
 def diagnose_target(target: Target, python: str | None = None, root: str = "") -> Diagnosis:
-    """`root` stands in for / where the kernel's files are read."""
+    """Survey the target, load its driver and frameworks, and return one finding for each code.
+
+    `python` is the interpreter to load them with, by default the one on the target's PATH. The
+    kernel's files are read under `root` in place of /, if it is given.
+    """
     machine = survey_machine(target, root)
     interpreter = python or machine.get("python")
     cuda = load(target, interpreter, "driver") if interpreter else Loaded()
@@ -42,10 +47,11 @@ def diagnose_target(target: Target, python: str | None = None, root: str = "") -
     first_of_each: dict[str, Finding] = {}
     for finding in by_severity(findings):
         first_of_each.setdefault(finding.code, finding)
-    return Diagnosis(list(first_of_each.values()), _found(machine, facts))
+    return Diagnosis(list(first_of_each.values()), _reported_facts(machine, facts))
 
 
-def _found(machine: Machine, facts: dict[str, object]) -> dict[str, str]:
+def _reported_facts(machine: Machine, facts: dict[str, object]) -> dict[str, str]:
+    """Return the cards, versions and library paths to show to the user, by name."""
     found: dict[str, object] = {"gpu": ", ".join(machine.gpus), "driver": machine.driver}
     found |= {name: machine.get(name) for name in ("kernel", "nvcc", "gcc")}
     found |= {name: facts.get(name) or machine.get(name) for name in _LIBRARIES}

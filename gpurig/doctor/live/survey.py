@@ -1,4 +1,4 @@
-"""Asks a target about its cards, its driver and what its Python loads."""
+"""Collects facts from a target: its cards, its driver, and what its Python can load."""
 
 import re
 from collections import defaultdict
@@ -16,14 +16,15 @@ from gpurig.probe.children import facts_in
 from gpurig.target.base import Target, how_it_ended
 
 _SCRIPT = Path(loaded.__file__).with_name("survey.sh")
-# A p2.16xlarge without persistence takes half a minute to wake its 16 GPUs.
+# The time limit of each command. Without persistence mode, a p2.16xlarge takes half a minute to
+# initialise its 16 GPUs.
 SECONDS = {"survey": 60, "driver": 60} | {it.name: it.script.seconds for it in FRAMEWORKS}
 _SMI_ROW = re.compile(r"([^,]+), ([0-9.]+), ([^,]+), ([^,]+)")
 
 
 @dataclass(frozen=True)
 class Machine:
-    """What probe/survey.sh printed."""
+    """The NAME=value lines that probe/survey.sh printed. A name can have several values."""
 
     values: dict[str, list[str]]
 
@@ -45,7 +46,11 @@ class Machine:
 
     @cached_property
     def gpus(self) -> tuple[str, ...]:
-        """Canonical names where they are known. A container's PCI bus also shows others' cards."""
+        """The cards, by canonical name where they are known.
+
+        nvidia-smi's list is preferred, because the PCI bus also shows cards that a container was
+        not given.
+        """
         names = [canonical_card(row[0]) or row[0] for row in self.smi_rows]
         devices = [int(line.split()[0], 16) for line in self.all("pci")]
         on_bus = [card_with_pci_id(device) or f"10de:{device:04x}" for device in devices]
@@ -53,37 +58,41 @@ class Machine:
 
     @property
     def driver(self) -> str | None:
-        """The version that is running."""
+        """The version of the driver that is running."""
         running = self.get("module") or next((row[1] for row in self.smi_rows), "")
         return read_version("driver", running)
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """What one run of probe/loaded.py printed."""
+    """The facts that one run of probe/loaded.py printed."""
 
     facts: dict[str, Any] = field(default_factory=dict)
-    # Why it did not finish.
+    # Why the run ended early, as after a crash or a timeout. None if it finished.
     stopped: str | None = None
 
 
 def survey_machine(target: Target, root: str = "") -> Machine:
-    done = target.run(["sh", "-c", _SCRIPT.read_text(), "sh", root], seconds=SECONDS["survey"])
+    """Run probe/survey.sh on the target. Raises ToolFailed if the script cannot run there."""
+    result = target.run(["sh", "-c", _SCRIPT.read_text(), "sh", root], seconds=SECONDS["survey"])
     values = defaultdict(list)
-    for line in done.stdout.splitlines():
+    for line in result.stdout.splitlines():
         name, _, value = line.partition("=")
         values[name].append(value)
     if "kernel" not in values:
-        problem = f"The target could not be examined: {(done.stderr or done.stdout).strip()[-300:]}"
+        problem = (
+            f"The target could not be examined: {(result.stderr or result.stdout).strip()[-300:]}"
+        )
         raise ToolFailed.of("not-examined", problem, "It needs Linux, with sh and timeout.")
     return Machine(dict(values))
 
 
 def load(target: Target, python: str, subject: str, *options: str) -> Loaded:
+    """Load `subject`, which is "driver" or a framework's name, in a new process on the target."""
     source = Path(loaded.__file__).read_text()
     script = [it.script.source() for it in FRAMEWORKS if it.name == subject]
     command = [python, "-B", "-c", source, subject, *script, *options]
-    done = target.run(command, seconds=SECONDS[subject])
-    facts = {name: value for line in facts_in(done.stdout) for name, value in line.items()}
+    result = target.run(command, seconds=SECONDS[subject])
+    facts = {name: value for line in facts_in(result.stdout) for name, value in line.items()}
     finished = facts.pop("finished", False)
-    return Loaded(facts, None if finished else how_it_ended(done, SECONDS[subject]))
+    return Loaded(facts, None if finished else how_it_ended(result, SECONDS[subject]))

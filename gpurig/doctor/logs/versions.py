@@ -1,4 +1,4 @@
-"""What the versions in a log prove, suggest, and add to a cause's wording."""
+"""Uses the versions in a log to confirm or rank causes, and to make their remedies specific."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +15,16 @@ from gpurig.findings import Finding
 from gpurig.frameworks import CATALOGS, FRAMEWORKS
 from gpurig.versions import tagged
 
-# No toolkit or framework has dropped a later card, and all since 2017 know the earlier ones.
+# When a build has no code for a card, a card of this capability or later is probably too new,
+# since no toolkit or framework has dropped one. An earlier card is probably too old, since every
+# release from 2017 on knew of it.
 _FIRST_MODERN_SM = 75
 
 
 @dataclass(frozen=True)
 class Versions:
+    """The conclusions that follow from `facts`: the versions and names found in a log."""
+
     facts: Mapping[str, str]
 
     def _version(self, part: str, fact: str | None = None) -> str | None:
@@ -28,13 +32,14 @@ class Versions:
 
     @cached_property
     def _driver(self) -> str | None:
-        """A driver's version, or its branch if the log gives only its CUDA."""
+        """The driver's version, or its branch if the log gives only the CUDA that it supports."""
         known = cuda_release(self._driver_cuda or "")
         branch = known.full_driver.partition(".")[0] if known and known.full_driver else None
         return self._version("driver") or branch
 
     @cached_property
     def _driver_cuda(self) -> str | None:
+        """The newest CUDA that the driver supports, from an API version such as 10020 for 10.2."""
         api = int(self.facts.get("driver_api", 0))
         return f"{api // 1000}.{api % 1000 // 10}" if api else None
 
@@ -53,7 +58,7 @@ class Versions:
         return Stack(
             gpus=(self.facts["gpu"],) if "gpu" in self.facts else (),
             driver=self._driver,
-            # A framework's version says which CUDA it runs on.
+            # A framework runs on the CUDA that its version implies, so no toolkit is judged.
             cuda=None if any(versions[it.name] for it in CATALOGS) else cuda,
             python=self._version("python"),
             numpy=self._version("numpy"),
@@ -61,10 +66,10 @@ class Versions:
 
     @cached_property
     def misfits(self) -> dict[str, Finding]:
-        """By code."""
-        asked = self.facts.get("architecture")
+        """The errors that `check` finds in the compiling and the running stack, by code."""
+        architecture = self.facts.get("architecture")
         compiling = Stack(
-            gpus=(f"sm_{asked}",) if asked else (),
+            gpus=(f"sm_{architecture}",) if architecture else (),
             cuda=self._version("cuda", "nvcc"),
             gcc=self._version("gcc"),
         )
@@ -72,13 +77,14 @@ class Versions:
 
     @cached_property
     def _sm(self) -> int | None:
+        """The compute capability that the log compiles for, or else that of its card."""
         if "architecture" in self.facts:
             return int(self.facts["architecture"])
         return capability(self.facts["gpu"]) if "gpu" in self.facts else None
 
     @property
     def proven(self) -> set[str]:
-        """Among the causes that a message raises."""
+        """The codes of the causes that the versions prove, if a message also points to them."""
         proven = set(self.misfits)
         if self._sm and "lowest_sm" in self.facts:
             too_old = self._sm < int(self.facts["lowest_sm"].replace(".", ""))
@@ -88,6 +94,7 @@ class Versions:
 
     @property
     def favoured(self) -> set[str]:
+        """The codes of the causes that the versions make more likely."""
         favoured = set()
         if self._sm:
             favoured.add("gpu-too-new" if self._sm >= _FIRST_MODERN_SM else "gpu-too-old")
@@ -98,7 +105,11 @@ class Versions:
 
     @property
     def doubted(self) -> set[str]:
-        """Causes that the versions speak against."""
+        """The codes of the causes that the versions make less likely.
+
+        These are the causes for which the log gives the relevant versions, and `check` finds no
+        fault in them.
+        """
         stack, doubted = self.running, set()
         if stack.driver and (stack.cuda or any("+cu" in str(it.text) for it in stack.selections)):
             doubted.add("driver-too-old")
@@ -113,6 +124,7 @@ class Versions:
         return doubted - self.proven
 
     def cause(self, code: str) -> Cause:
+        """Return the cause with this code, made as specific as the log's versions allow."""
         general = causes()[code]
         if misfit := self.misfits.get(code):
             return replace(general, problem=misfit.problem, remedy=misfit.remedy)
@@ -120,6 +132,7 @@ class Versions:
         return Cause(f"{general.problem} {detail}".strip(), remedy or general.remedy, general.tell)
 
     def _specifics(self, code: str) -> tuple[str, str | None]:
+        """Return a sentence to add to the problem, and a remedy to replace the general one."""
         match code, self.facts:
             case "driver-too-new", {"legacy_branch": branch}:
                 sm = {"390": 20, "470": 37, "580": 61}.get(branch)
@@ -142,6 +155,7 @@ class Versions:
         return self._software_specifics(code)
 
     def _software_specifics(self, code: str) -> tuple[str, str | None]:
+        """Do the same as `_specifics`, for the causes that do not concern the driver."""
         match code, self.facts:
             case "gcc-too-new", {"gcc_limit": limit}:
                 return f"Its limit is gcc {limit}.", f"Run {gcc_command(limit)}."
@@ -158,7 +172,7 @@ class Versions:
         return "", None
 
     def _older_framework(self) -> str | None:
-        """The remedy for an old driver: a later one, or a build that suits this one."""
+        """Return the remedy for an old driver: a later driver, or a build that suits this one."""
         named = (it.framework for it in self.running.selections if it.version)
         install = newest_install(next(named, FRAMEWORKS[0]), self.running.gpus, self._driver)
         return install and (
@@ -168,6 +182,7 @@ class Versions:
 
 
 def _library_remedy(library: str) -> str | None:
+    """Return the commands that install a missing cuDNN or CUDA runtime from conda-forge."""
     name, _, version = library.partition(".so.")
     if name.startswith("libcudnn") and version:
         package = f"cudnn={version.partition('.')[0]}"

@@ -1,4 +1,4 @@
-"""Proves torch on a device, by comparing its results with the CPU's. It suits torch 1.2 on."""
+"""Tests torch 1.2 or later on a device, by comparing its results there with those on the CPU."""
 
 import copy
 import importlib
@@ -12,17 +12,19 @@ _STEPS = 10
 
 
 class Mismatch(Exception):
-    pass
+    """A check ran, but its result was wrong."""
 
 
 def _require_close(what: str, found: Any, expected: Any, tolerance: float = _TOLERANCE) -> None:
+    """Raise Mismatch if the error, relative to the largest expected value, is too large."""
     found, expected = found.detach().cpu(), expected.detach()
     error = float((found - expected).abs().max() / expected.abs().max())
-    if not error <= tolerance:  # NaN too.
+    if not error <= tolerance:  # Written this way so that NaN fails too.
         raise Mismatch(f"{what} is off by {error:.3g} of the CPU's result")
 
 
 def _forward_and_backward(torch: Any, device: str, operation: Any, *shapes: Any) -> None:
+    """Compare the output and the gradients of a two-input operation with the CPU's."""
     inputs = [torch.randn(*shape) for shape in shapes]
 
     def results(where: str) -> List[Any]:
@@ -41,6 +43,7 @@ def matmul(torch: Any, device: str) -> None:
 
 
 def convolution(torch: Any, device: str) -> Optional[str]:
+    """Check a convolution, and on a GPU that torch uses cuDNN, whose version is returned."""
     _forward_and_backward(torch, device, torch.nn.functional.conv2d, (4, 8, 32, 32), (16, 8, 3, 3))
     if device == "cpu":
         return None
@@ -55,6 +58,7 @@ def _network(torch: Any) -> Any:
 
 
 def training(torch: Any, device: str) -> str:
+    """Train a small network, and check that its loss falls as it does on the CPU."""
     network, images, labels = _network(torch), torch.randn(32, 3, 8, 8), torch.arange(32) % 4
 
     def losses(where: str) -> Any:
@@ -78,21 +82,23 @@ def training(torch: Any, device: str) -> str:
 
 
 def torchscript(torch: Any, device: str) -> None:
+    """Check that TorchScript folds constants, and that a compiled function is correct."""
     unit = torch.jit.CompilationUnit("def f(x):\n    return torch.tanh(x * (2.0 + 3.0)) + 1.0\n")
     graph = unit.f.graph.copy()
     torch._C._jit_pass_constant_propagation(graph)
     if "value=5" not in str(graph):
         raise Mismatch("TorchScript did not fold 2.0 + 3.0")
     values = torch.randn(1000)
-    # It profiles a function's first runs, and only then compiles a fused kernel with NVRTC.
+    # TorchScript profiles a function's first runs, and only then compiles a kernel with NVRTC.
     for _ in range(4):
         _require_close("The result", unit.f(values.to(device)), torch.tanh(values * 5) + 1)
 
 
 def checkpoint(torch: Any, device: str) -> None:
+    """Check that a DataParallel model saved from the device gives the same output on the CPU."""
     parallel = torch.nn.DataParallel(_network(torch), None if device == "cpu" else [device])
     if device == "cpu":
-        parallel.device_ids = []  # Or it would use any GPU that it sees.
+        parallel.device_ids = []  # Otherwise DataParallel would use every visible GPU.
     parallel = parallel.to(device).eval()
     saved, images = io.BytesIO(), torch.randn(4, 3, 8, 8)
     torch.save(parallel.state_dict(), saved)
@@ -103,9 +109,10 @@ def checkpoint(torch: Any, device: str) -> None:
 
 
 def prepare() -> Any:
+    """Import torch, make its results comparable between devices, and return the module."""
     torch = importlib.import_module("torch")
     torch.manual_seed(0)
-    # TF32 keeps too few digits to be compared.
+    # TF32 is too imprecise for a comparison with the CPU's results.
     torch.backends.cudnn.allow_tf32 = False
     if hasattr(torch.backends.cuda, "matmul"):
         torch.backends.cuda.matmul.allow_tf32 = False
@@ -116,10 +123,11 @@ CHECKS = {it.__name__: it for it in (matmul, convolution, training, torchscript,
 
 
 def examine(probe: Any, on_gpu: bool) -> None:
+    """Report torch's build to `doctor`, and try NumPy, torchvision and a kernel on each GPU."""
     framework = importlib.import_module("torch")
     probe.say(torch=str(framework.__version__), torch_cuda=framework.version.cuda)
     probe.say(libcudart=probe.mapped("libcudart"))
-    # get_arch_list() is empty without a GPU.
+    # The public get_arch_list() returns nothing without a GPU, so the private function is used.
     probe.say(torch_code=getattr(framework._C, "_cuda_getArchFlags", str)() or "")
 
     def with_numpy() -> None:
@@ -150,10 +158,12 @@ def examine(probe: Any, on_gpu: bool) -> None:
 
 
 def synchronize(device: str) -> None:
+    """Wait until the device has finished its queued work."""
     sys.modules["torch"].cuda.synchronize(device)
 
 
 def inventory() -> Dict[str, Any]:
+    """Return torchvision's version and the names of its networks, for `bench`."""
     facts: Dict[str, Any] = {}
     if importlib.util.find_spec("torchvision"):
         vision = importlib.import_module("torchvision")

@@ -1,6 +1,6 @@
-"""Proves TVM on a device, by compiling and running the kernel b = 2 * a + 1.
+"""Tests TVM on a device, by compiling and running the kernel b = 2 * a + 1.
 
-Where TVM's own CUDA runtime does not load, gpurig's probe launches the PTX that TVM generates.
+If TVM's CUDA runtime does not load, gpurig's probe launches the PTX that TVM generates.
 """
 
 import importlib
@@ -12,16 +12,17 @@ from typing import Any, Dict, List, Tuple
 
 _LENGTH = 256
 _ENTRY = "main_kernel"
-# PTX for this card is compiled by the driver for every later one.
+# The driver can compile PTX of this compute capability for every later card.
 _OLD_SM = 37
 _TOLERANCE = 1e-3
 
 
 class Mismatch(Exception):
-    pass
+    """A check ran, but its result was wrong."""
 
 
 def _compiled(target: Any) -> Any:
+    """Return the kernel, compiled for a TVM target."""
     tvm, te, s_tir = map(importlib.import_module, ("tvm", "tvm.te", "tvm.s_tir"))
     # The kernel takes its arguments in the order of their names.
     a = te.placeholder((_LENGTH,), name="a")
@@ -34,12 +35,14 @@ def _compiled(target: Any) -> Any:
 
 
 def generated_ptx(sm: int) -> str:
+    """Return the kernel as PTX that a card of this compute capability can run."""
     module = _compiled({"kind": "nvptx", "mcpu": f"sm_{min(sm, _OLD_SM)}"}).mod.imports[0]
-    # TVM marks it as a function, which cannot be launched.
+    # TVM declares the kernel as .func, and the driver can launch only an .entry.
     return re.sub(rf"\.func (?={_ENTRY}\()", ".entry ", module.inspect_source("ptx"))
 
 
 def through_the_probe(values: List[float], index: int) -> List[float]:
+    """Run TVM's PTX on GPU `index` with the probe's driver bindings, and return the output."""
     # Imported here, since `doctor` sends this script without the rest of the probe.
     from gpurig.probe.driver import Gpu, initialised
 
@@ -59,7 +62,7 @@ def _through_tvm(values: List[float], device: Any, target: Any) -> List[float]:
 
 
 def tvm_error(device: str) -> Tuple[float, str]:
-    """The largest error, and how the kernel was launched."""
+    """Run the kernel, and return its largest error and a phrase on how it was launched."""
     tvm, values = importlib.import_module("tvm"), [float(it) for it in range(_LENGTH)]
     index = int(device.partition(":")[2] or 0)
     if device == "cpu":
@@ -85,12 +88,14 @@ CHECKS = {"tvm": tvm}
 
 
 def examine(probe: Any, on_gpu: bool) -> None:
+    """Report to `doctor` TVM's version, and whether it has Relay and a CUDA runtime."""
     compiler = importlib.import_module("tvm")
     probe.say(tvm=compiler.__version__, relay=importlib.util.find_spec("tvm.relay") is not None)
     probe.say(tvm_cuda=bool(compiler.runtime.enabled("cuda")))
 
 
 def inventory() -> Dict[str, Any]:
+    """Return the names of Relax's passes, for `bench`."""
     if not importlib.util.find_spec("tvm.relax"):
         return {}
     names = dir(importlib.import_module("tvm.relax.transform"))
