@@ -15,7 +15,7 @@ from gpurig.lock.file import read_lock
 from gpurig.lock.model import CondaPackage, Wheel
 from gpurig.progress import Progress
 from gpurig.spec.locate import lock_path, shipped_specs
-from gpurig.store.cache import scratch
+from gpurig.store.cache import file_lock, scratch
 from gpurig.store.store import Store
 from gpurig.toolkits.debian import SOURCE
 from tests.support.tools import TOOLS
@@ -68,11 +68,12 @@ def unpacked(spec, package):
 
 def cuobjdump(age):
     program, (spec, name) = TOOLS / f"cuobjdump-{age}", _PROGRAMS[age]
-    if not program.exists():
-        package = next(it for _, it in shipped_lock(spec).pins() if it.name == name)
-        with unpacked(spec, package) as folder:
-            TOOLS.mkdir(exist_ok=True)
-            shutil.copy(next(folder.rglob("cuobjdump")), program)
+    TOOLS.mkdir(exist_ok=True)
+    with file_lock(TOOLS / "cuobjdump.lock"):  # The tests run in two processes.
+        if not program.exists():
+            package = next(it for _, it in shipped_lock(spec).pins() if it.name == name)
+            with unpacked(spec, package) as folder:
+                shutil.copy(next(folder.rglob("cuobjdump")), program)
     return program
 
 

@@ -17,7 +17,9 @@ ARCH_FLAGS = re.compile(rb"\0(sm_\d+(?: (?:sm|compute)_\d+[af]?){2,})\0")
 
 
 @pytest.mark.parametrize("file", PACKAGES)
-def test_package(file):
+def test_package(file, tmp_path, monkeypatch):
+    # The download is deleted afterwards, so it stays out of the cache that builds are using.
+    monkeypatch.setenv("GPURIG_CACHE", str(tmp_path))
     spec, package = PACKAGES[file]
     with unpacked(spec, package) as folder:
         subject = read_path(folder)
