@@ -13,42 +13,47 @@ _CUDA_TAG = re.compile(r"cu([0-9]{1,2})([0-9])\b")
 
 @cache
 def numbers(version: str) -> tuple[int, ...]:
+    """Return the parts of a purely numeric version: (10, 2, 89) for 10.2.89."""
     return tuple(int(part) for part in version.split("."))
 
 
 def series(version: str) -> str:
-    """The major and minor parts: 10.2 for 10.2.89."""
+    """Return the major and minor parts of a version: 10.2 for 10.2.89."""
     return ".".join(version.split(".")[:2])
 
 
 def newest_of(version: str) -> tuple[float, ...]:
-    """For comparisons in which a short version, such as driver 470, means its newest release."""
+    """Return a sort key that makes a short version, such as driver 470, mean its newest release."""
     return (*numbers(version), float("inf"))
 
 
 def within(version: str, prefix: str) -> bool:
-    """Whether 1.12.1 is one of the releases that 1.12 stands for."""
+    """Return whether `version` is `prefix` or one of its releases, as 1.12.1 is of 1.12."""
     return f"{version}.".startswith(f"{prefix}.")
 
 
 def cuda_serves(toolkit: str, built_for: str) -> bool:
+    """Return whether CUDA `toolkit` can run a binary that was built for CUDA `built_for`."""
     return series(toolkit) == series(built_for) or is_minor_compatible(toolkit, built_for)
 
 
 def is_minor_compatible(toolkit: str, built_for: str) -> bool:
-    """From CUDA 11 on, the libraries of a later minor version keep their names and interface."""
+    """Return whether CUDA's minor version compatibility lets `toolkit` stand in for `built_for`.
+
+    From CUDA 11 on, the libraries of a later minor version keep their names and interface.
+    """
     major = numbers(built_for)[0]
     return major >= 11 and numbers(built_for) <= numbers(toolkit) < (major + 1,)
 
 
 @dataclass(frozen=True)
 class BuildVersion:
-    """A version as torch.__version__ shows it, such as 1.12.1+cu113."""
+    """The parts of a wheel's version that can carry a build tag, such as 1.12.1+cu113."""
 
     release: str
     cuda: str | None
     cpu_only: bool
-    # A nightly, a source build, or a build for another vendor's cards.
+    # True for a nightly, a source build, or a build for another vendor's cards.
     unofficial: bool
 
     @staticmethod
@@ -66,11 +71,12 @@ class BuildVersion:
 
 
 def tagged(release: str, cuda: str) -> str:
+    """Return a release with its CUDA tag: 1.12.1+cu113 for 1.12.1 and CUDA 11.3."""
     return f"{release}+cu{series(cuda).replace('.', '')}"
 
 
 def has_python(pythons: Sequence[str], python: str) -> bool:
-    """A closing + in the list stands for every later Python too."""
+    """Return whether the list covers `python`. An entry like 3.8+ covers later versions too."""
     return series(python) in pythons or any(
         listed.endswith("+") and numbers(python) >= numbers(listed[:-1]) for listed in pythons
     )

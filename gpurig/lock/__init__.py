@@ -1,1 +1,1 @@
-"""Pins a spec's every file, with apt, py-rattler and uv as the solvers."""
+"""Pins every file that a spec needs, with apt, py-rattler and uv as the solvers."""

@@ -1,4 +1,4 @@
-"""Finds where a lock's files can be downloaded today."""
+"""Finds the download addresses of a lock's files, since a lock names no package server."""
 
 from collections.abc import Sequence
 
@@ -12,17 +12,19 @@ from gpurig.store.store import Pinned, download_failed
 
 
 def addresses(lock: Lock, packages: Sequence[Pinned]) -> dict[str, list[str]]:
-    found = deb_addresses([p for p in packages if isinstance(p, Deb)], lock.debian.dates)
-    found |= {p.sha256: [conda_address(p)] for p in packages if isinstance(p, CondaPackage)}
+    """Return the addresses to try for each of the lock's `packages`, keyed by its sha256."""
+    by_hash = deb_addresses([p for p in packages if isinstance(p, Deb)], lock.debian.dates)
+    by_hash |= {p.sha256: [conda_address(p)] for p in packages if isinstance(p, CondaPackage)}
     archives = [p for p in packages if isinstance(p, Archive)]
-    found |= {it.sha256: [_own_address(it)] for it in archives if it.origin}
-    found |= index_addresses([it for it in archives if not it.origin], Uv(lock.python))
+    by_hash |= {it.sha256: [_origin_address(it)] for it in archives if it.origin}
+    by_hash |= index_addresses([it for it in archives if not it.origin], Uv(lock.python))
     if lock.installer and lock.installer.sha256 in {p.sha256 for p in packages}:
-        found[lock.installer.pinned.sha256] = [installer_address(lock.installer)]
-    return found
+        by_hash[lock.installer.pinned.sha256] = [installer_address(lock.installer)]
+    return by_hash
 
 
-def _own_address(archive: Archive) -> str:
+def _origin_address(archive: Archive) -> str:
+    """Return the URL that the user gave for an archive. Fail for a local path or a repository."""
     if not str(archive.origin).startswith(("http://", "https://")):
         reason = f"It is made from {archive.origin} by a build in the project's own folder."
         raise download_failed(archive.file, [reason])

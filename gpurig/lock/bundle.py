@@ -1,4 +1,4 @@
-"""A bundle: one plain tar with a lock, the dotfiles, and every file that the lock pins."""
+"""Reads and writes bundles: plain tars of a lock, its dotfiles and every file that it pins."""
 
 import hashlib
 import json
@@ -23,8 +23,9 @@ from gpurig.store.store import Pinned, Store
 
 FORMAT = 1
 MOST_MEMBERS = 100_000
-# The lock and the dotfiles are held in memory. Each has a limit of 20 MB.
-_MOST_DOCUMENT_BYTES = 50_000_000
+# The limit for all members outside store/, which are read into memory. It leaves room for the lock
+# and the dotfiles, which may take 20 MB each.
+_MAX_DOCUMENT_BYTES = 50_000_000
 _INDEX, _SPEC, _LOCK, _DOTFILES, _STORE = (
     "bundle.json",
     "spec.yaml",
@@ -37,21 +38,26 @@ _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 @dataclass(frozen=True)
 class Bundle:
+    """An open bundle. Its `entries` can be read only until `open_bundle` exits."""
+
     path: Path
     name: str  # The image's default tag is gpurig:NAME.
-    made_by: str  # The release of gpurig.
+    made_by: str  # The release of gpurig that wrote the bundle.
     lock: Lock
     dotfiles: list[Dotfile]
     entries: Mapping[str, Entry]
 
     def fill(self, store: Store, wanted: Iterable[Pinned]) -> None:
-        """Copy what the store lacks. No name in the bundle ever becomes a path."""
+        """Copy into the store each of the `wanted` files that it lacks, checking their hashes.
+
+        Members are looked up by sha256, so a name in the bundle is never used as a path on disk.
+        """
         for pinned in store.lacking(wanted):
             if (entry := self.entries.get(_STORE + pinned.sha256)) is None:
-                raise _refusal(self.path, f"it lacks {pinned.file}")
+                raise _bad_bundle(self.path, f"it lacks {pinned.file}")
             with entry.open() as content:
                 if not store.add(pinned, content):
-                    raise _refusal(self.path, f"{pinned.file} does not match its sha256")
+                    raise _bad_bundle(self.path, f"{pinned.file} does not match its sha256")
 
 
 def write_bundle(
@@ -62,6 +68,7 @@ def write_bundle(
     files: Iterable[Pinned],
     store: Store,
 ) -> None:
+    """Write a bundle to `path`. The store must already hold all of `files`."""
     documents = [file(_SPEC, render(lock.spec)), file(_LOCK, lock_bytes(lock))]
     documents += [
         file(_DOTFILES + it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles
@@ -70,28 +77,33 @@ def write_bundle(
     index["sha256"] = {entry.path: entry.sha256() for entry in documents}
     stored = [file(_STORE + pinned.sha256, store.path(pinned)) for pinned in files]
     with atomic_write(path) as output:
-        listed = file(_INDEX, json.dumps(index, indent=2, sort_keys=True) + "\n")
-        output.writelines(tar_chunks([listed, *documents, *stored], add_parents=False))
+        index_entry = file(_INDEX, json.dumps(index, indent=2, sort_keys=True) + "\n")
+        output.writelines(tar_chunks([index_entry, *documents, *stored], add_parents=False))
 
 
 @contextmanager
 def open_bundle(path: Path) -> Iterator[Bundle]:
+    """Open a bundle, and check its lock and dotfiles. `Bundle.fill` checks the pinned files."""
     if not path.is_file():
         remedy = "Write one with `gpurig bundle`."
         raise BadInput.of("bad-bundle", f"There is no bundle at {path}.", remedy)
     try:
         archive = tarfile.open(path, "r:", encoding="utf-8")  # noqa: SIM115
     except tarfile.TarError:
-        raise _refusal(path, "it is not an uncompressed tar") from None
+        raise _bad_bundle(path, "it is not an uncompressed tar") from None
     with archive:
         try:
-            bundle = _bundle_in(path, _files_in(archive, path.stat().st_size))
+            bundle = _parse_bundle(path, _checked_entries(archive, path.stat().st_size))
         except (tarfile.TarError, ValueError, RecursionError) as error:
-            raise _refusal(path, str(error)) from None
+            raise _bad_bundle(path, str(error)) from None
         yield bundle
 
 
-def _files_in(archive: tarfile.TarFile, size: int) -> dict[str, Entry]:
+def _checked_entries(archive: tarfile.TarFile, size: int) -> dict[str, Entry]:
+    """Return the regular files of a tar of `size` bytes, by path.
+
+    Raise ValueError if the tar holds a symbolic link or exceeds a limit.
+    """
     entries = list(islice(read_tar(archive), MOST_MEMBERS + 1))
     if len(entries) > MOST_MEMBERS:
         raise ValueError(f"it holds over {MOST_MEMBERS:,} files")
@@ -100,12 +112,14 @@ def _files_in(archive: tarfile.TarFile, size: int) -> dict[str, Entry]:
             raise ValueError(f"{entry.path} is a link")
     if sum(entry.size for entry in entries) > size:
         raise ValueError("its files are bigger than it is")
-    if sum(it.size for it in entries if not it.path.startswith(_STORE)) > _MOST_DOCUMENT_BYTES:
-        raise ValueError(f"it holds over {_MOST_DOCUMENT_BYTES // 10**6} MB beside {_STORE}")
+    if sum(it.size for it in entries if not it.path.startswith(_STORE)) > _MAX_DOCUMENT_BYTES:
+        raise ValueError(f"it holds over {_MAX_DOCUMENT_BYTES // 10**6} MB beside {_STORE}")
     return {entry.path: entry for entry in entries if entry.kind == "file"}
 
 
-def _bundle_in(path: Path, entries: Mapping[str, Entry]) -> Bundle:
+def _parse_bundle(path: Path, entries: Mapping[str, Entry]) -> Bundle:
+    """Read the index, the lock and the dotfiles. Raise ValueError if one is missing or damaged."""
+
     def read(name: str) -> bytes:
         if name not in entries or name.startswith(_STORE):
             raise ValueError(f"it lacks {name}")
@@ -113,8 +127,8 @@ def _bundle_in(path: Path, entries: Mapping[str, Entry]) -> Bundle:
             return content.read()
 
     match json.loads(read(_INDEX)):
-        case {"format": int(found)} if found > FORMAT:
-            problem = f"{path} has format {found}, and this gpurig reads up to {FORMAT}."
+        case {"format": int(bundle_format)} if bundle_format > FORMAT:
+            problem = f"{path} has format {bundle_format}, and this gpurig reads up to {FORMAT}."
             raise BadInput.of("bad-bundle", problem, "Upgrade gpurig.")
         case {"format": 1, "name": str(name), "gpurig": str(made_by), "sha256": dict(hashes)} if (
             _NAME.fullmatch(name) and _LOCK in hashes
@@ -134,6 +148,6 @@ def _bundle_in(path: Path, entries: Mapping[str, Entry]) -> Bundle:
     return Bundle(path, name, made_by, lock, dotfiles, entries)
 
 
-def _refusal(path: Path, reason: str) -> BadInput:
+def _bad_bundle(path: Path, reason: str) -> BadInput:
     remedy = "Copy it again, or write a new one with `gpurig bundle`."
     return BadInput.of("bad-bundle", f"{path} is not a sound bundle: {reason}.", remedy)

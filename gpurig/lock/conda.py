@@ -1,4 +1,4 @@
-"""Solves conda packages with py-rattler."""
+"""Resolves conda packages with py-rattler, and finds the Python packages that they install."""
 
 import asyncio
 import re
@@ -27,14 +27,16 @@ from gpurig.store.store import Store
 from gpurig.toolkits.conda import DRIVER_STUB
 
 CHANNEL = "conda-forge"
-# Fixed, so that the machine that locks does not shape the lock. glibc is older than the image's,
-# to keep the packages usable on older systems.
-_SYSTEM = {"__glibc": "2.28", "__linux": "4.4", "__unix": "0"}
-# cudatoolkit has no link-time libcuda, and this is the oldest that conda-forge has. The driver's
-# symbols are unversioned, so a program linked against it runs on older drivers too.
+# The system that packages are resolved for. It is fixed, so that a lock does not depend on the
+# machine that wrote it. Its glibc is older than the image's, to keep the packages usable on older
+# systems.
+_VIRTUAL_PACKAGES = {"__glibc": "2.28", "__linux": "4.4", "__unix": "0"}
+# cudatoolkit has no libcuda stub to link against, and 12.0 is the oldest stub on conda-forge. The
+# driver's symbols are unversioned, so a program linked against this stub runs on older drivers too.
 _DRIVER_STUB_REQUEST = f"{DRIVER_STUB} 12.0.*"
 
-_INSTALLED = re.compile(
+# Captures the name and the version in the path of a .dist-info or .egg-info.
+_PYTHON_METADATA_PATH = re.compile(
     r"(?:lib/[^/]+/)?site-packages/([^/-]+)-([^/-]+?)(?:-py[^/]*)?\.(?:dist|egg)-info"
 )
 
@@ -42,55 +44,86 @@ _INSTALLED = re.compile(
 def solve_conda(
     requests: tuple[str, ...], keep: Sequence[CondaPackage], limits: Sequence[str] = ()
 ) -> CondaLock:
-    with _failures_explained([*requests, *limits]):
+    """Resolve `requests`, preferring the earlier pins in `keep`.
+
+    `limits` are further match specs that the solution must satisfy. They are not recorded among the
+    lock's requests.
+    """
+    with _translated_errors([*requests, *limits]):
         records = asyncio.run(_solve([*requests, *limits], {package.sha256 for package in keep}))
-    return _conda_lock(requests, map(_package, records))
+    return _conda_lock(requests, map(_pin, records))
+
+
+def with_driver_stub(solved: CondaLock, keep: Sequence[CondaPackage]) -> CondaLock:
+    """Add the libcuda stub to a solution that lacks it, preferring a stub that is in `keep`.
+
+    The stub is not resolved with the other packages, because its metadata rules out older toolkits
+    although its one file works with them.
+    """
+    if any(package.name == DRIVER_STUB for package in solved.packages):
+        return solved
+    with _translated_errors([_DRIVER_STUB_REQUEST]):
+        stubs = asyncio.run(_query([_DRIVER_STUB_REQUEST], recursive=False))
+    if not stubs:
+        problem = f"This mirror of {CHANNEL} lacks {_DRIVER_STUB_REQUEST}."
+        raise ToolFailed.of("download-failed", problem, "Choose a full mirror (docs/mirrors.md).")
+    hashes = {package.sha256 for package in keep}
+    stub = max(stubs, key=lambda r: (_sha256(r) in hashes, r.version, r.build_number, r.file_name))
+    return _conda_lock(solved.requests, [*solved.packages, _pin(stub)])
 
 
 def versions_as_of(requests: Sequence[str], day: str) -> list[str]:
-    """Limits to the releases of that day. Their later builds suit today's Python and libraries."""
+    """Return match specs that cap each requested package at its newest version on `day`.
+
+    Only the version is capped, because later builds of that version suit newer Pythons and
+    libraries. A package that had no release by that day gets no cap.
+    """
     limits = []
     for request in requests:
-        with _failures_explained([request]):
-            offered = asyncio.run(_offered([request], recursive=False))
-        old = [it for it in offered if not it.timestamp or it.timestamp.date().isoformat() <= day]
+        with _translated_errors([request]):
+            records = asyncio.run(_query([request], recursive=False))
+        old = [it for it in records if not it.timestamp or it.timestamp.date().isoformat() <= day]
         if newest := max(old, key=lambda record: record.version, default=None):
             limits.append(f"{newest.name.normalized} <={newest.version}")
     return limits
 
 
 def depends_on_python(names: Sequence[str]) -> dict[str, bool]:
-    """For each of them that the channel has."""
-    with _failures_explained(names):
-        offered = asyncio.run(_offered(names, recursive=False)) if names else []
-    newest = {it.name.normalized: it for it in sorted(offered, key=lambda record: record.version)}
+    """Return whether the newest version of each named package depends on Python.
+
+    Names that the channel lacks are left out of the result.
+    """
+    with _translated_errors(names):
+        records = asyncio.run(_query(names, recursive=False)) if names else []
+    newest = {it.name.normalized: it for it in sorted(records, key=lambda record: record.version)}
     return {name: any(it.split()[0] == "python" for it in r.depends) for name, r in newest.items()}
 
 
-def with_driver_stub(solved: CondaLock, keep: Sequence[CondaPackage]) -> CondaLock:
-    """Not solved with the rest: its metadata, though not its one file, rules out older toolkits."""
-    if any(package.name == DRIVER_STUB for package in solved.packages):
-        return solved
-    with _failures_explained([_DRIVER_STUB_REQUEST]):
-        stubs = asyncio.run(_offered([_DRIVER_STUB_REQUEST], recursive=False))
-    if not stubs:
-        problem = f"This mirror of {CHANNEL} lacks {_DRIVER_STUB_REQUEST}."
-        raise ToolFailed.of("download-failed", problem, "Choose a full mirror (docs/mirrors.md).")
-    kept = {package.sha256 for package in keep}
-    stub = max(stubs, key=lambda r: (_sha256(r) in kept, r.version, r.build_number, r.file_name))
-    return _conda_lock(solved.requests, [*solved.packages, _package(stub)])
+def python_packages(packages: Sequence[CondaPackage], store: Store) -> list[Metadata]:
+    """Download conda packages, and return the names and versions of the Python packages in them.
+
+    Their dependencies are left out, because the conda solver has already satisfied them.
+    """
+    store.ensure(packages, lambda missing: {it.sha256: [conda_address(it)] for it in missing})
+    versions = {}
+    for package in packages:
+        for match in filter(
+            None, map(_PYTHON_METADATA_PATH.match, asyncio.run(_file_list(package, store)))
+        ):
+            try:
+                versions[canonicalize_name(match[1])] = str(Version(match[2]))
+            except InvalidVersion:
+                continue
+    return [Metadata(name, version) for name, version in sorted(versions.items())]
 
 
 def conda_address(package: CondaPackage) -> str:
     return f"{conda_channel(package.channel)}/{package.subdir}/{quote(package.file)}"
 
 
-def _conda_lock(requests: tuple[str, ...], packages: Iterable[CondaPackage]) -> CondaLock:
-    return CondaLock(requests=requests, packages=tuple(sorted(packages, key=lambda it: it.name)))
-
-
 @contextmanager
-def _failures_explained(requests: Sequence[str]) -> Iterator[None]:
+def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
+    """Turn rattler's exceptions into gpurig's errors, each with a remedy."""
     try:
         yield
     except (SolverError, InvalidMatchSpecError) as error:
@@ -104,40 +137,50 @@ def _failures_explained(requests: Sequence[str]) -> Iterator[None]:
 
 
 def _gateway() -> tuple[rattler.Gateway, list[rattler.Channel], list[rattler.Subdir]]:
+    """Return rattler's index client, with the channels and subdirectories to search."""
     subdirs = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
     channels = [rattler.Channel(conda_channel(CHANNEL))]
     return rattler.Gateway(cache_dir=cache_folder("rattler")), channels, subdirs
 
 
-async def _offered(requests: Sequence[str], recursive: bool) -> list[rattler.RepoDataRecord]:
+async def _query(requests: Sequence[str], recursive: bool) -> list[rattler.RepoDataRecord]:
+    """Return the index records that match, and with `recursive` those of their dependencies."""
     gateway, channels, subdirs = _gateway()
     groups = await gateway.query(channels, subdirs, requests, recursive=recursive)
     return [record for group in groups for record in group]
 
 
 async def _solve(requests: Sequence[str], keep: set[str]) -> list[rattler.RepoDataRecord]:
-    offered = await _offered(requests, recursive=True) if keep else []
+    """Run the solver, preferring the packages whose sha256 is in `keep`."""
+    records = await _query(requests, recursive=True) if keep else []
     gateway, channels, subdirs = _gateway()
     return await rattler.solve(
         channels,
         requests,
         gateway=gateway,
         platforms=subdirs,
-        locked_packages=[record for record in offered if _sha256(record) in keep],
+        locked_packages=[record for record in records if _sha256(record) in keep],
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
-            for name, version in _SYSTEM.items()
+            for name, version in _VIRTUAL_PACKAGES.items()
         ],
     )
 
 
-def _sha256(record: rattler.RepoDataRecord) -> str:
-    return (record.sha256 or b"").hex()
+async def _file_list(package: CondaPackage, store: Store) -> list[str]:
+    with scratch() as folder:
+        link = folder / package.file  # rattler tells the two archive formats apart by name.
+        link.symlink_to(store.path(package))
+        return [str(path) for path in await (await PackageArchive.from_path(link)).list_files()]
 
 
-def _package(record: rattler.RepoDataRecord) -> CondaPackage:
+def _conda_lock(requests: tuple[str, ...], packages: Iterable[CondaPackage]) -> CondaLock:
+    return CondaLock(requests=requests, packages=tuple(sorted(packages, key=lambda it: it.name)))
+
+
+def _pin(record: rattler.RepoDataRecord) -> CondaPackage:
     if not record.sha256 or record.size is None:
         problem = f"The index gives no sha256 or size for {record.file_name}."
         raise ToolFailed.of("download-failed", problem, "Choose another mirror (docs/mirrors.md).")
@@ -152,21 +195,5 @@ def _package(record: rattler.RepoDataRecord) -> CondaPackage:
     )
 
 
-def python_packages(packages: Sequence[CondaPackage], store: Store) -> list[Metadata]:
-    """Without their dependencies, which conda has seen to."""
-    store.ensure(packages, lambda missing: {it.sha256: [conda_address(it)] for it in missing})
-    found = {}
-    for package in packages:
-        for match in filter(None, map(_INSTALLED.match, asyncio.run(_paths(package, store)))):
-            try:
-                found[canonicalize_name(match[1])] = str(Version(match[2]))
-            except InvalidVersion:
-                continue
-    return [Metadata(name, version) for name, version in sorted(found.items())]
-
-
-async def _paths(package: CondaPackage, store: Store) -> list[str]:
-    with scratch() as folder:
-        named = folder / package.file  # rattler tells the two archive formats apart by name.
-        named.symlink_to(store.path(package))
-        return [str(path) for path in await (await PackageArchive.from_path(named)).list_files()]
+def _sha256(record: rattler.RepoDataRecord) -> str:
+    return (record.sha256 or b"").hex()

@@ -1,4 +1,4 @@
-"""Solves Debian packages with apt, which also checks the index against its signature."""
+"""Resolves Debian packages with apt, which also checks the index against its signature."""
 
 import os
 import re
@@ -25,9 +25,9 @@ from gpurig.toolkits import DEBIAN_SOURCES, INSTALLERS
 RunOnBase = Callable[[Path, Mapping[str, Path | bytes], Sequence[str]], CompletedProcess[str]]
 
 _SCRIPT = Path(__file__).with_name("solve_debs.sh")
-_BAD_INDEX, _NO_SOLUTION = 10, 11
+_BAD_INDEX, _NO_SOLUTION = 10, 11  # The script's exit statuses.
 _COMPONENTS = ("main", "contrib", "non-free")
-_LARGEST_RELEASE_BYTES = 10_000_000
+_MAX_RELEASE_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class _IndexFile:
 
 @dataclass(frozen=True)
 class _Index:
+    """One suite's downloaded index. `files` is keyed by the path below dists/SUITE."""
+
     suite: Suite
     date: datetime
     components: list[str]
@@ -53,20 +55,27 @@ def solve_debian(
     run_on_base: RunOnBase,
     toolkit: str | None = None,
 ) -> DebianLock:
+    """Resolve the base system and `requests`, keeping the earlier pins where they still fit.
+
+    `toolkit` names a source of the CUDA toolkit that needs Debian packages, which are then pinned
+    too: either the toolkit itself or the tools that its installer runs.
+    """
     suites = suites_for(security_updates)
     if earlier and list(earlier.dates) != suites:
-        earlier = None  # The point of switching security updates is to move the pins.
-    # A security index expires after a week, so a snapshot service is asked for today's.
+        earlier = None  # Turning security updates on or off is meant to move the pins.
+    # Only the release suite is asked for at its earlier date. A security index expires after a
+    # week, so a snapshot service is always asked for the current one.
     published = {RELEASE_SUITE: earlier.dates[RELEASE_SUITE]} if earlier else {}
-    indexes = [_index(suite, published.get(suite), store) for suite in suites]
+    indexes = [_fetch_index(suite, published.get(suite), store) for suite in suites]
     inputs = _apt_inputs(indexes)
     tools = INSTALLERS[toolkit].tools if toolkit in INSTALLERS else ()
-    parts = DEBIAN_SOURCES[toolkit].names if toolkit in DEBIAN_SOURCES else ()
-    arguments = [" ".join(tools), " ".join(parts), *DEBIAN_BASE, "--", *requests]
+    toolkit_packages = DEBIAN_SOURCES[toolkit].names if toolkit in DEBIAN_SOURCES else ()
+    arguments = [" ".join(tools), " ".join(toolkit_packages), *DEBIAN_BASE, "--", *requests]
 
     keep = earlier.base + earlier.extra + earlier.toolkit if earlier else ()
     result = run_on_base(_SCRIPT, inputs | {"preferences": _preferences(keep)}, arguments)
-    # apt does not give up a preference to find a solution, so release those that it names.
+    # apt does not give up a preferred version to find a solution. So retry without the pins that
+    # its error names, or without any pins if it names none of them.
     while result.returncode == _NO_SOLUTION and len(suites) > 1 and keep:
         named = set(re.findall(r"[a-z0-9][a-z0-9+.-]+", result.stderr))
         remaining = tuple(deb for deb in keep if deb.name not in named)
@@ -74,7 +83,9 @@ def solve_debian(
         result = run_on_base(_SCRIPT, inputs | {"preferences": _preferences(keep)}, arguments)
     _raise_if_failed(result)
 
-    base_names, debs, for_toolkit = map(_debs, re.split(r"(?m)^Section-Break: .*\n", result.stdout))
+    base_names, debs, for_toolkit = map(
+        _parse_debs, re.split(r"(?m)^Section-Break: .*\n", result.stdout)
+    )
     return DebianLock(
         requests=requests,
         dates={index.suite: index.date for index in indexes},
@@ -90,14 +101,18 @@ def suites_for(security_updates: bool) -> list[Suite]:
 
 
 def deb_addresses(debs: Sequence[Deb], dates: Mapping[Suite, datetime]) -> dict[str, list[str]]:
+    """Return each package's address on every mirror of its suite, keyed by its sha256."""
     mirrors = {suite: debian_mirrors(suite, dates.get(suite)) for suite in {d.suite for d in debs}}
     return {
         deb.sha256: [f"{mirror}/{quote(deb.file)}" for mirror in mirrors[deb.suite]] for deb in debs
     }
 
 
-def _index(suite: Suite, published: datetime | None, store: Store) -> _Index:
-    """Nothing here is trusted until apt has checked it."""
+def _fetch_index(suite: Suite, published: datetime | None, store: Store) -> _Index:
+    """Download a suite's InRelease file and package lists.
+
+    They are not trusted until apt has checked the signature.
+    """
     folder, signed = _fetch_release(suite, published)
     release = Release(signed)
     try:
@@ -120,12 +135,13 @@ def _index(suite: Suite, published: datetime | None, store: Store) -> _Index:
 
 
 def _fetch_release(suite: Suite, published: datetime | None) -> tuple[str, bytes]:
+    """Return the suite's URL on the first mirror that serves its InRelease file, and that file."""
     failures = []
     for mirror in debian_mirrors(suite, published):
         folder = f"{mirror}/dists/{suite}"
         with scratch() as work:
             try:
-                fetch(f"{folder}/InRelease", work / "InRelease", _LARGEST_RELEASE_BYTES)
+                fetch(f"{folder}/InRelease", work / "InRelease", _MAX_RELEASE_BYTES)
                 return folder, (work / "InRelease").read_bytes()
             except FetchError as error:
                 failures.append(f"{folder}/InRelease: {error}")
@@ -133,6 +149,7 @@ def _fetch_release(suite: Suite, published: datetime | None) -> tuple[str, bytes
 
 
 def _apt_inputs(indexes: Sequence[_Index]) -> dict[str, Path | bytes]:
+    """Return the script's input files: a local repository, its sources.list and any keyring."""
     inputs: dict[str, Path | bytes] = {}
     options = "arch=amd64 by-hash=no target=Packages"
     if keyring := os.environ.get("GPURIG_DEBIAN_KEYRING"):
@@ -149,28 +166,30 @@ def _apt_inputs(indexes: Sequence[_Index]) -> dict[str, Path | bytes]:
 
 
 def _preferences(keep: Sequence[Deb]) -> bytes:
+    """Return an apt preferences file that favours the versions in `keep`."""
     stanza = "Package: {0.name}\nPin: version {0.version}\nPin-Priority: 990\n"
     return "\n".join(map(stanza.format, keep)).encode()
 
 
 def _raise_if_failed(result: CompletedProcess[str]) -> None:
-    said = result.stderr.strip()
+    stderr = result.stderr.strip()
     if result.returncode == _NO_SOLUTION:
-        problem = f"Debian 12 cannot supply the spec's apt packages:\n{said}"
+        problem = f"Debian 12 cannot supply the spec's apt packages:\n{stderr}"
         raise BadInput.of("unsolvable", problem, "Correct the names under apt.")
     if result.returncode == _BAD_INDEX:
         raise ToolFailed.of(
             "untrusted-index",
-            f"apt refused the Debian mirror's index, or its signature:\n{said}",
+            f"apt refused the Debian mirror's index, or its signature:\n{stderr}",
             "Choose another mirror. If yours signs with a key of its own, name the key's file "
             "in GPURIG_DEBIAN_KEYRING.",
         )
     if result.returncode != 0:
-        problem = f"apt failed with status {result.returncode}:\n{said}"
+        problem = f"apt failed with status {result.returncode}:\n{stderr}"
         raise ToolFailed.of("sandbox-failed", problem, "Mend the cause named above.")
 
 
-def _debs(records: str) -> dict[str, Deb]:
+def _parse_debs(records: str) -> dict[str, Deb]:
+    """Parse the output of `apt-cache show` into packages, by name."""
     debs: dict[str, Deb] = {}
     for record in Deb822.iter_paragraphs(records, use_apt_pkg=False):
         security = record["Filename"].startswith("pool/updates/")
@@ -182,6 +201,7 @@ def _debs(records: str) -> dict[str, Deb]:
             sha256=record["SHA256"],
             suite=SECURITY_SUITE if security else RELEASE_SUITE,
         )
-        # The release suite comes first, and its files stay put.
+        # If both suites have a package, the release suite's record comes first. It is the one to
+        # keep, because its file stays on the mirrors for longer.
         debs.setdefault(deb.name, deb)
     return debs

@@ -12,10 +12,11 @@ from gpurig.store.cache import atomic_write
 from gpurig.toolkits.conda import DRIVER_STUB, TOOLKIT, TOOLKIT_VERSION
 
 MOST_BYTES = 20_000_000
-_START_AGAIN = "Restore it from version control, or delete it and run `gpurig lock`."
+_DEFAULT_REMEDY = "Restore it from version control, or delete it and run `gpurig lock`."
 
 
 def lock_bytes(lock: Lock) -> bytes:
+    """Serialize a lock without its default values, so a new optional field changes no old lock."""
     return lock.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n"
 
 
@@ -30,37 +31,41 @@ def read_lock(path: Path) -> Lock:
 
 
 def parse_lock(raw: bytes, name: str) -> Lock:
-    def refusal(problem: str, remedy: str = _START_AGAIN, line: int | None = None) -> BadInput:
+    """Parse and validate a lock. `name` is the file name to show in errors."""
+
+    def bad_lock(problem: str, remedy: str = _DEFAULT_REMEDY, line: int | None = None) -> BadInput:
         return BadInput(Finding("bad-lock", "error", problem, remedy, name, line))
 
     if len(raw) > MOST_BYTES:
-        raise refusal(f"The lock is over {MOST_BYTES // 10**6} MB.")
+        raise bad_lock(f"The lock is over {MOST_BYTES // 10**6} MB.")
     try:
         data = json.loads(raw)
     except json.JSONDecodeError as error:
         cause = "it holds a merge conflict" if b"\n<<<<<<<" in raw else error.msg.lower()
-        raise refusal(f"The lock is not valid JSON: {cause}.", line=error.lineno) from None
+        raise bad_lock(f"The lock is not valid JSON: {cause}.", line=error.lineno) from None
     except (ValueError, RecursionError):
-        raise refusal("The lock is not valid JSON.") from None
-    found = data.get("format") if isinstance(data, dict) else None
-    if isinstance(found, int) and found > FORMAT:
-        problem = f"The lock has format {found}, and this gpurig reads up to {FORMAT}."
-        raise refusal(problem, "Upgrade gpurig.")
+        raise bad_lock("The lock is not valid JSON.") from None
+    lock_format = data.get("format") if isinstance(data, dict) else None
+    if isinstance(lock_format, int) and lock_format > FORMAT:
+        problem = f"The lock has format {lock_format}, and this gpurig reads up to {FORMAT}."
+        raise bad_lock(problem, "Upgrade gpurig.")
     try:
         lock = Lock.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "its top"
-        raise refusal(f"The lock is damaged at {place}: {first['msg']}.") from None
+        raise bad_lock(f"The lock is damaged at {place}: {first['msg']}.") from None
     if unknown := set(lock.features) - known_features():
-        raise refusal(f"The lock needs {min(unknown)}, which this gpurig lacks.", "Upgrade gpurig.")
-    if absent := _absent_pins(lock):
-        raise refusal(f"The lock pins no {min(absent)}.")
+        raise bad_lock(
+            f"The lock needs {min(unknown)}, which this gpurig lacks.", "Upgrade gpurig."
+        )
+    if missing := _missing_pins(lock):
+        raise bad_lock(f"The lock pins no {min(missing)}.")
     return lock
 
 
-def _absent_pins(lock: Lock) -> set[str]:
-    """The packages that every image needs, and that this lock lacks."""
+def _missing_pins(lock: Lock) -> set[str]:
+    """Return the names of the Python and toolkit packages that the lock must pin but does not."""
     pinned = {package.name for package in (*lock.conda.packages, *lock.debian.toolkit)}
     needed = {"python"}
     if source := lock.debian_toolkit:

@@ -1,4 +1,4 @@
-"""Pins NVIDIA's installer, and says where it can be downloaded."""
+"""Pins NVIDIA's toolkit installer, checks copies of it, and finds its download address."""
 
 import os
 import posixpath
@@ -12,7 +12,11 @@ from gpurig.toolkits import INSTALLERS
 
 
 def pin_installer(spec: Spec, local: Path | None, earlier: Installer | None) -> Installer | None:
-    """It downloads nothing, so a hash that is not published stays open."""
+    """Return the pin of the spec's installer, or None if its toolkit does not come from one.
+
+    Nothing is downloaded. The hash comes from the spec, NVIDIA's published hashes, the earlier pin
+    or the user's `local` copy. If none of these has it, it is None until the first download.
+    """
     if spec.toolkit not in INSTALLERS:
         return None
     published = INSTALLERS[spec.toolkit].find(spec.cuda)
@@ -28,11 +32,12 @@ def pin_installer(spec: Spec, local: Path | None, earlier: Installer | None) -> 
         pin = earlier
     if local is None:
         return pin
-    require_installer(pin, local, found := file_sha256(local))
-    return pin.model_copy(update={"sha256": found, "size": local.stat().st_size})
+    require_installer(pin, local, sha256 := file_sha256(local))
+    return pin.model_copy(update={"sha256": sha256, "size": local.stat().st_size})
 
 
 def require_installer(pin: Installer, local: Path, sha256: str) -> None:
+    """Fail unless the file `local`, whose hash is `sha256`, fits the pin's hash and file type."""
     if pin.sha256 not in (None, sha256):
         raise BadInput.of(
             "bad-installer",
@@ -46,16 +51,18 @@ def require_installer(pin: Installer, local: Path, sha256: str) -> None:
 
 
 def with_first_download(pin: Installer, store: Store) -> Installer:
-    """Downloads an installer whose hash is open, and closes it."""
+    """Download an installer whose hash is not known yet, and return its pin with hash and size."""
     address = installer_address(pin)
     sha256, size = store.adopt(pin.file, address, None)
     recorded = pin.model_copy(update={"sha256": sha256, "size": size})
-    if file_type := _wrong_type(pin, store.path(recorded.pinned)):  # Such as a proxy's login page.
+    # With no hash to compare, only the file type can reveal a proxy's login page or the like.
+    if file_type := _wrong_type(pin, store.path(recorded.pinned)):
         raise download_failed(pin.file, [f"{address}: it sent something that is not a {file_type}"])
     return recorded
 
 
 def installer_address(pin: Installer) -> str:
+    """Return the installer's URL on GPURIG_NVIDIA_MIRROR, or else on NVIDIA's site."""
     published = INSTALLERS[pin.name].find(pin.version)
     if published is None:
         raise download_failed(pin.file, ["gpurig knows no address for it."])
@@ -64,7 +71,7 @@ def installer_address(pin: Installer) -> str:
 
 
 def _wrong_type(pin: Installer, path: Path) -> str | None:
-    """What the installer's file should be, such as ".deb", if the file at `path` is not that."""
+    """Return the expected type, such as ".deb", if the file at `path` is of another. Else None."""
     source = INSTALLERS[pin.name]
     with path.open("rb") as file:
         return None if file.read(len(source.magic)) == source.magic else source.file_type

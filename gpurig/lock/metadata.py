@@ -1,4 +1,4 @@
-"""What a source's archive and a package's metadata say, read without running anything."""
+"""Reads a Python package's metadata and build system, without running any of its code."""
 
 import posixpath
 import re
@@ -18,13 +18,15 @@ from packaging.version import InvalidVersion, Version
 
 from gpurig.findings import BadInput
 
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".pyx")
-_LARGEST_BYTES = 10_000_000
-_USUAL_NEEDS = ("setuptools", "wheel")
+_COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
+_MAX_MEMBER_BYTES = 10_000_000
+_DEFAULT_BUILD_REQUIRES = ("setuptools", "wheel")
 
 
 @dataclass(frozen=True)
 class Metadata:
+    """The fields of a package's METADATA file that the resolver needs."""
+
     name: str
     version: str
     requires: tuple[str, ...] = ()
@@ -32,6 +34,7 @@ class Metadata:
 
     @classmethod
     def parse(cls, text: str) -> "Metadata":
+        """Parse METADATA leniently. An invalid version becomes 0, and requirements are repaired."""
         fields = HeaderParser().parsestr(text)
         try:
             version = str(Version(fields["Version"] or ""))
@@ -40,12 +43,15 @@ class Metadata:
         return cls(
             canonicalize_name(fields["Name"] or "unknown"),
             version,
-            tuple(filter(None, map(_mended, fields.get_all("Requires-Dist", ())))),
+            tuple(filter(None, map(_normalize_requirement, fields.get_all("Requires-Dist", ())))),
             tuple(map(canonicalize_name, filter(None, fields.get_all("Provides-Extra", ())))),
         )
 
     def stand_in(self, folder: Path) -> str:
-        """The address of a wheel that holds only this, for the resolver."""
+        """Write into `folder` a wheel that holds only this metadata, and return its URL.
+
+        The resolver is given this wheel in place of a package that does not come from an index.
+        """
         name = f"{self.name.replace('-', '_')}-{self.version}"
         lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
         lines += [f"Provides-Extra: {it}" for it in self.extras]
@@ -57,20 +63,25 @@ class Metadata:
         return path.as_uri()
 
 
-def _mended(requirement: str) -> str | None:
-    """Old tools allowed >=1.*. An address is dropped: the user's own lines have to give it."""
+def _normalize_requirement(requirement: str) -> str | None:
+    """Return a requirement in a form that uv accepts, or None if it cannot be parsed.
+
+    A bound such as >=1.*, which old tools allowed, loses its wildcard. A URL is removed, because
+    only the user's requirements may say where a package comes from.
+    """
     with suppress(InvalidRequirement):
         parsed = Requirement(re.sub(r"([<>]=? *[0-9.]*[0-9])\.\*", r"\1", requirement))
         parsed.url = None
         return str(parsed)
-    # A bound such as pytz (>=2011k) is no version today, and the name alone has to do.
+    # A bound such as the one in `pytz (>=2011k)` is not a valid version, so it is removed.
     with suppress(InvalidRequirement):
         return str(Requirement(re.sub(r"^([^(<>=!~;]+)[^;]*", r"\1", requirement)))
     return None
 
 
 def wheel_metadata(path: Path, file: str) -> Metadata:
-    with _opened(path, file) as (names, read):
+    """Read the metadata of the wheel at `path`. `file` is its name in error messages."""
+    with _open_archive(path, file) as (names, read):
         for name in names:
             if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
                 return Metadata.parse(read(name).decode(errors="replace"))
@@ -79,6 +90,8 @@ def wheel_metadata(path: Path, file: str) -> Metadata:
 
 @dataclass(frozen=True)
 class BuildSystem:
+    """What a source's pyproject.toml and file names reveal about how it is built."""
+
     build_needs: tuple[str, ...]
     compiles: Literal["c", "cuda"] | None
     backend: str | None
@@ -86,39 +99,46 @@ class BuildSystem:
 
 
 def read_build_system(path: Path, file: str, subdirectory: str | None) -> BuildSystem:
-    with _opened(path, file) as (names, read):
+    """Inspect the source archive at `path`. `file` is its name in error messages.
+
+    A source that names no build backend gets setuptools and wheel as build requirements. Whether it
+    needs a C or CUDA compiler is judged from the suffixes of its files.
+    """
+    with _open_archive(path, file) as (names, read):
         tops = {posixpath.normpath(name).partition("/")[0] for name in names}
         top = tops.pop() if len(tops) == 1 else ""
-        wanted = posixpath.join(top, subdirectory or "", "pyproject.toml")
-        settings = next((read(it) for it in names if posixpath.normpath(it) == wanted), b"")
+        pyproject_path = posixpath.join(top, subdirectory or "", "pyproject.toml")
+        pyproject = next(
+            (read(it) for it in names if posixpath.normpath(it) == pyproject_path), b""
+        )
     try:
-        system = tomllib.loads(settings.decode("utf-8-sig")).get("build-system", {})
-        needs = [it for it in map(_mended, system.get("requires", ())) if it]
+        system = tomllib.loads(pyproject.decode("utf-8-sig")).get("build-system", {})
+        requirements = [it for it in map(_normalize_requirement, system.get("requires", ())) if it]
     except (ValueError, TypeError, AttributeError) as error:
         problem = f"The pyproject.toml of {file} cannot be read: {error}"
         raise BadInput.of("bad-archive", problem, "Ask for another version.") from None
     if "build-backend" not in system:
-        needs += _USUAL_NEEDS
+        requirements += _DEFAULT_BUILD_REQUIRES
     backend = system.get("build-backend"), tuple(system.get("backend-path", ()))
     if any(name.endswith(".cu") for name in names):
-        return BuildSystem(tuple(needs), "cuda", *backend)
-    has_c = any(name.endswith(_COMPILED) for name in names)
-    return BuildSystem(tuple(needs), "c" if has_c else None, *backend)
+        return BuildSystem(tuple(requirements), "cuda", *backend)
+    has_c = any(name.endswith(_COMPILED_SUFFIXES) for name in names)
+    return BuildSystem(tuple(requirements), "c" if has_c else None, *backend)
 
 
 @contextmanager
-def _opened(path: Path, file: str) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
-    """The names of the files, and a way to read one."""
+def _open_archive(path: Path, file: str) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
+    """Open a zip file or a tar, and yield its members' names and a function that reads one."""
     try:
         if not tarfile.is_tarfile(path):
             with zipfile.ZipFile(path) as zipped:
-                yield zipped.namelist(), lambda name: zipped.open(name).read(_LARGEST_BYTES)
+                yield zipped.namelist(), lambda name: zipped.open(name).read(_MAX_MEMBER_BYTES)
             return
         with tarfile.open(path) as tar:
 
             def read(name: str) -> bytes:
                 stream = tar.extractfile(name)
-                return stream.read(_LARGEST_BYTES) if stream else b""
+                return stream.read(_MAX_MEMBER_BYTES) if stream else b""
 
             yield [member.name for member in tar if member.isfile()], read
     except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:

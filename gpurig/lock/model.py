@@ -1,4 +1,4 @@
-"""The lock file's format. It names no server, so it works behind any mirror."""
+"""Defines the lock file's format. A lock names no package server, so it works with any mirror."""
 
 import hashlib
 import json
@@ -19,6 +19,7 @@ from gpurig.toolkits.conda import TOOLKIT, TOOLKIT_VERSION
 FORMAT: Final = 1
 RELEASE_SUITE: Final = "bookworm"
 SECURITY_SUITE: Final = "bookworm-security"
+# The conda packages of each image layer, by name. All others go in the python layer.
 _LAYERS = {
     "cuda": re.compile(r"cudatoolkit|cuda-.*|lib(cu(blas|fft|rand|solver|sparse)|nv(jit|ptx)).*"),
     "cudnn": re.compile(r"(lib)?cudnn.*"),
@@ -26,27 +27,29 @@ _LAYERS = {
 }
 
 Suite = Literal["bookworm", "bookworm-security"]
-# A lock can come from anyone, and these become paths, addresses and arguments.
+# A lock can come from anyone, and its values become paths, URLs and command arguments, so the
+# characters that they may hold are restricted.
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.+:~!%-]*"
 Word = Annotated[str, Field(pattern=rf"^{_WORD}$")]
 RelativePath = Annotated[str, Field(pattern=rf"^{_WORD}(/{_WORD})*$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-# An image carries its lock, so one that a JSON formatter has touched must give the same bytes.
+# An image contains its lock, so a lock that a JSON formatter has rewritten must serialize to the
+# same bytes. For that reason times are converted to UTC, and `_SORTED` sorts keys.
 Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 
-# The one folder at the top of a tar that gpurig makes of a source.
+# The name of the single top-level folder in a tar that gpurig makes of a source.
 SOURCE_FOLDER = "source"
 
 
-def _in_order(value: Any) -> Any:
+def _with_sorted_keys(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _in_order(item) for key, item in sorted(value.items())}
-    return [_in_order(item) for item in value] if isinstance(value, list) else value
+        return {key: _with_sorted_keys(item) for key, item in sorted(value.items())}
+    return [_with_sorted_keys(item) for item in value] if isinstance(value, list) else value
 
 
-_SORTED = AfterValidator(_in_order)
+_SORTED = AfterValidator(_with_sorted_keys)
 
 
 if TYPE_CHECKING:
@@ -62,6 +65,8 @@ class Record(BaseModel):
 
 
 class Package(Record):
+    """A file that is pinned by its size and sha256."""
+
     name: Word
     version: Word
     file: RelativePath
@@ -79,15 +84,20 @@ class CondaPackage(Package):
 
     @property
     def layer(self) -> str:
+        """The name of the image layer that this package is installed in."""
         return next(
             (layer for layer, names in _LAYERS.items() if names.fullmatch(self.name)), "python"
         )
 
 
 class Archive(Package):
-    """A repository, a folder or an image is kept as a tar that gpurig makes of it."""
+    """A pinned file that is neither a .deb nor a conda package.
 
-    # A path, an address or git+ADDRESS@REF, without credentials. None means a package index.
+    A repository, a folder or an image is pinned as a tar that gpurig makes of it.
+    """
+
+    # Where the file came from: a path, a URL or git+URL@REF, without credentials. It is None for a
+    # file from a package index.
     origin: str | None = None
     commit: Commit | None = None
 
@@ -100,10 +110,11 @@ class Source(Archive):
     """A Python package whose wheel is built in the sandbox."""
 
     subdirectory: RelativePath | None = None
-    # Where in the project's folder Python reads it from, for a line with -e.
+    # For a requirement with -e, the place in the project's folder that Python imports it from.
     editable: str | None = None
-    # A compiler, or that and the toolkit.
+    # What the build needs: "c" for a compiler, and "cuda" for a compiler and the CUDA toolkit.
     compiles: Literal["c", "cuda"] | None = None
+    # The pinned build requirements.
     build: "PythonPackages"
 
 
@@ -116,13 +127,14 @@ class PythonPackages(Record):
         return (*self.wheels, *self.sources)
 
     def build_needs(self) -> Iterator[Wheel | Source]:
+        """Yield the build requirements of every source, and recursively those of theirs."""
         for source in self.sources:
             yield from source.build.packages
             yield from source.build.build_needs()
 
 
 class Overlap(Record):
-    """Two wheels that differ in files of the same name. The loser's copies are left out."""
+    """Two wheels that install different content at `count` paths. The winner's files are used."""
 
     winner: Word
     loser: Word
@@ -131,10 +143,10 @@ class Overlap(Record):
 
 
 class Base(Archive):
-    """An image. Its `version` is its ID, the digest of its configuration."""
+    """The user's base image. Its `version` is the image ID, the digest of its configuration."""
 
     layers: tuple[Sha256, ...]
-    # NAME@sha256:DIGEST, by which a registry serves it.
+    # The reference NAME@sha256:DIGEST, by which a registry serves the image.
     reference: str | None = None
     is_debian_12: bool = False
     env: tuple[str, ...] = ()
@@ -148,7 +160,11 @@ class PinnedFile:
 
 
 class Installer(Record):
-    """NVIDIA publishes no sizes, and no hash for a .deb. The first download supplies that."""
+    """NVIDIA's installer for the CUDA toolkit.
+
+    NVIDIA publishes no sizes, and no hash for a .deb, so `size` and `sha256` can be None. The first
+    download of an installer that has no hash supplies both.
+    """
 
     name: InstallerName
     version: Word
@@ -168,10 +184,11 @@ class DebianLock(Record):
     dates: Annotated[dict[Suite, Moment], _SORTED] = Field(min_length=1)
     base: tuple[Deb, ...]
     extra: tuple[Deb, ...]
-    # Debian's toolkit, or what the runfile needs in order to run. Neither is installed by dpkg.
+    # `toolkit` holds Debian's CUDA toolkit, or the tools that NVIDIA's runfile needs in order to
+    # run. dpkg installs neither in the image.
     toolkit_source: ToolkitWithDebs | None = None
     toolkit: tuple[Deb, ...] = ()
-    # Those of `extra` that a relock added, which lie in a layer of their own.
+    # The names of the packages in `extra` that a relock added. They get a separate layer.
     added: tuple[Word, ...] = ()
 
 
@@ -189,12 +206,13 @@ class PypiLock(Record):
     wheels: tuple[Wheel, ...]
     sources: tuple[Source, ...] = ()
     as_of: Day | None = None
-    # A digest of what else the solver was given: requirements files, and what conda provides.
+    # A digest of the solver's other inputs, such as requirements files and the Python packages from
+    # conda. If it changes, the packages are resolved again.
     given: Sha256 | None = None
     overlaps: tuple[Overlap, ...] = ()
-    # The wheels that a relock added, which lie in a layer of their own.
+    # The names of the wheels that a relock added. The small ones get a separate layer.
     added: tuple[Word, ...] = ()
-    # The system libraries that wheels load, each with one of those wheels.
+    # Maps each system library that the wheels load to the name of one wheel that loads it.
     libraries: Annotated[dict[Word, Word], _SORTED] = {}
 
     @property
@@ -203,10 +221,12 @@ class PypiLock(Record):
 
 
 class LockedStep(Record):
+    """A build step, with its source and the packages that are present only while it runs."""
+
     name: Word
     source: Archive | None = None
     run: tuple[str, ...]
-    # A digest of what its build-only packages were solved from.
+    # A digest of the inputs from which the step's build-only packages were resolved.
     given: Sha256
     debs: tuple[Deb, ...] = ()
     conda: CondaLock | None = None
@@ -220,17 +240,17 @@ class Lock(Record):
     debian: DebianLock
     conda: CondaLock
     pypi: PypiLock
-    # The sha256 of each of the user's own dotfiles; None where gpurig's are used.
+    # The sha256 of each of the user's dotfiles, or None if gpurig's default dotfiles are used.
     dotfiles: Annotated[dict[str, Sha256], _SORTED] | None
-    # Left out of the file where they do not apply.
+    # The remaining fields are left out of the file when they have their default values.
     compiler: CondaLock | None = None
     installer: Installer | None = None
-    # For sources and steps, where the image has no compiler of its own.
+    # The compiler that builds sources and steps when the image itself has no compiler.
     build_compiler: CondaLock | None = None
     steps: tuple[LockedStep, ...] = ()
     files: Archive | None = None
     base: Base | None = None
-    # The sha256 of what was read on this machine: the requirements, and each file or folder.
+    # The sha256 of each input from the user's disk: the requirements, and each file or folder.
     inputs: Annotated[dict[str, Sha256], _SORTED] = {}
     # The frameworks and patches that shape the image. See `frameworks.IMPLIED_FEATURES`.
     features: tuple[Word, ...] = ()
@@ -241,6 +261,7 @@ class Lock(Record):
 
     @property
     def cuda(self) -> str:
+        """The version of the pinned CUDA toolkit, whichever source it comes from."""
         if self.installer:
             return self.installer.version
         versions = {it.name: it.version for it in (*self.conda.packages, *self.debian.toolkit)}
@@ -253,18 +274,18 @@ class Lock(Record):
         return self.listed("gpus")
 
     def listed(self, key: str) -> list[str]:
-        """One of the spec's lists."""
+        """Return the strings in the spec's list `key`, or an empty list if it has no such list."""
         items = self.spec.get(key)
         return [it for it in items if isinstance(it, str)] if isinstance(items, list) else []
 
     @property
     def debian_toolkit(self) -> DebianPackages | None:
-        """The source of the toolkit, if it is unpacked from Debian's packages."""
+        """The toolkit's source if the toolkit is unpacked from Debian's packages, or else None."""
         return DEBIAN_SOURCES.get(self.debian.toolkit_source or "")
 
     @property
     def parts(self) -> set[str]:
-        """The packages and features that an environment has, by which checks are chosen."""
+        """The names of the environment's packages and traits, which decide the checks to run."""
         names = {it.name for kind, it in self.pins() if kind in ("deb", "conda", "wheel")}
         names |= {f"key:{key}" for key in self.spec}
         names |= {"debian-base"} if self.base is None else set()
@@ -277,8 +298,8 @@ class Lock(Record):
         return next((wheel for wheel in self.pypi.wheels if wheel.name == name), None)
 
     def pins(self) -> Iterator[tuple[str, Package | Installer]]:
-        """Every package, with the name of its kind."""
-        # On a base of the user's, Debian's own is only the sandbox.
+        """Yield every pinned package with its kind, such as "deb", "wheel" or "build-conda"."""
+        # With the user's base image, the Debian base serves only as the build sandbox.
         yield from (("build-deb" if self.base else "deb", deb) for deb in self.debian.base)
         yield from (("deb", deb) for deb in self.debian.extra)
         yield from (("toolkit-deb", deb) for deb in self.debian.toolkit)
@@ -293,16 +314,18 @@ class Lock(Record):
         yield from {(kind, it.sha256): (kind, it) for kind, it in self._build_only()}.values()
 
     def _build_only(self) -> Iterator[tuple[str, Package]]:
-        needs = list(self.pypi.installed.build_needs())
+        """Yield the packages that are needed only to build sources and steps, with repeats."""
+        packages = list(self.pypi.installed.build_needs())
         for step in self.steps:
             yield from (("build-deb", deb) for deb in step.debs)
-            needs += [*step.python.packages, *step.python.build_needs()]
+            packages += [*step.python.packages, *step.python.build_needs()]
         for conda in filter(None, [self.build_compiler, *(step.conda for step in self.steps)]):
             yield from (("build-conda", package) for package in conda.packages)
         yield from (
-            ("build-wheel" if isinstance(it, Wheel) else "build-source", it) for it in needs
+            ("build-wheel" if isinstance(it, Wheel) else "build-source", it) for it in packages
         )
 
 
 def json_sha256(*parts: object) -> str:
+    """Return the sha256 of the arguments as JSON with sorted keys."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

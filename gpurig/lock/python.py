@@ -1,4 +1,4 @@
-"""Locks a spec's Python packages: those from indexes, addresses and folders together."""
+"""Locks a spec's Python packages, resolving those from indexes, URLs and folders as one set."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,24 +27,34 @@ from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 from gpurig.versions import BuildVersion, cuda_serves, series
 
-_Direct = tuple[Line, Wheel | Source, Metadata]
+# A package that a requirement names by URL or path, with that requirement and its metadata.
+_DirectPackage = tuple[Line, Wheel | Source, Metadata]
 
 
 def uv_for(spec: Spec, python: str, found: Requirements) -> Uv:
-    """The day spares what a key pins, and leaves pip new enough to run on this Python."""
-    named = (it for it in FRAMEWORKS if spec.stack.version(it.name))
-    days: dict[str, str | None] = {
-        pinned.distribution: None for it in named for pinned in it.packages
+    """Return a uv that resolves for this Python, the project's indexes and the spec's as_of date.
+
+    The date does not apply to the packages of a framework that the spec names, nor to packages
+    whose files were uploaded again later. For pip it is no earlier than this Python's release, so
+    that pip is new enough to run on it.
+    """
+    frameworks = (it for it in FRAMEWORKS if spec.stack.version(it.name))
+    cutoffs: dict[str, str | None] = {
+        pinned.distribution: None for it in frameworks for pinned in it.packages
     }
-    days |= dict.fromkeys(load_table("dates")["uploaded_again"])
-    days["pip"] = max(spec.as_of or "", python_released(python) or "") or None
-    return Uv(python, spec.as_of, found.indexes, days)
+    cutoffs |= dict.fromkeys(load_table("dates")["uploaded_again"])
+    cutoffs["pip"] = max(spec.as_of or "", python_released(python) or "") or None
+    return Uv(python, spec.as_of, found.indexes, cutoffs)
 
 
 def resolve_request(spec: Spec, found: Requirements, python: str) -> ResolveRequest:
-    """Of what comes from an index. The spec's own pip replaces a line for the same package."""
-    own = {re.split(r"[^\w.-]", it)[0] for it in spec.pip}
-    lines = [it for it in found.lines if not it.is_direct and it.name not in own]
+    """Return the request for the packages that come from an index.
+
+    An entry in the spec's pip list replaces a requirements line for the same package. Packages that
+    a step or a custom build provides are excluded.
+    """
+    overridden = {re.split(r"[^\w.-]", it)[0] for it in spec.pip}
+    lines = [it for it in found.lines if not it.is_direct and it.name not in overridden]
     constraints = [replace(it, extras="").request for it in lines if it.is_constraint]
     requests = [*pypi_requests(spec), *(it.request for it in lines if not it.is_constraint)]
     if found.indexes:  # On another index, torch==1.12.1 could also match 1.12.1+cpu.
@@ -60,109 +70,139 @@ def resolve_request(spec: Spec, found: Requirements, python: str) -> ResolveRequ
 def lock_python(
     spec: Spec,
     python: str,
-    own: ProjectSources | None,
+    sources: ProjectSources | None,
     from_conda: Sequence[Metadata],
     solver: PythonSolver,
     direct: Sequence[tuple[Line, Archive]],
     preferred: Mapping[str, str],
     store: Store,
 ) -> PypiLock:
-    found = own.requirements if own else Requirements()
-    question = replace(resolve_request(spec, found, python), preferred=preferred)
+    """Resolve and pin the Python packages, and record their overlaps and system libraries.
+
+    `from_conda` lists the Python packages that conda installs. `direct` pairs each requirement that
+    names a URL or a path with its pinned file. `preferred` holds the versions to keep where they
+    still fit.
+    """
+    requirements = sources.requirements if sources else Requirements()
+    request = replace(resolve_request(spec, requirements, python), preferred=preferred)
     try:
-        given = _described(direct, question, python, solver, own, store)
+        described = _with_metadata(direct, request, python, solver, sources, store)
         with scratch() as folder:
-            solved, pins = solver.solve(_with_given(question, given, from_conda, folder))
+            solved, pins = solver.solve(_with_stand_ins(request, described, from_conda, folder))
     except NoSolution as error:
         raise unsolvable(str(error), python, spec) from None
-    wheels = [*solved.wheels, *(it for _, it, _ in given if isinstance(it, Wheel))]
-    sources = [*solved.sources, *(it for _, it, _ in given if isinstance(it, Source))]
+    wheels = [*solved.wheels, *(it for _, it, _ in described if isinstance(it, Wheel))]
+    to_build = [*solved.sources, *(it for _, it, _ in described if isinstance(it, Source))]
     _refuse_lookalikes(solved, pins)
     for framework in CATALOGS:
         _require_fitting_build(spec, framework, wheels, pins)
-    read = worth_reading(sorted(wheels, key=lambda it: it.name))
-    solver.fetch([wheel for wheel in read if not wheel.origin])
-    shared = overlaps(read, store)
+    inspected = worth_reading(sorted(wheels, key=lambda it: it.name))
+    solver.fetch([wheel for wheel in inspected if not wheel.origin])
+    overlapping = overlaps(inspected, store)
     return PypiLock(
         requests=pypi_requests(spec),
         wheels=tuple(sorted(wheels, key=lambda it: it.name)),
-        sources=tuple(sorted(sources, key=lambda it: it.name)),
+        sources=tuple(sorted(to_build, key=lambda it: it.name)),
         as_of=spec.as_of,
-        overlaps=shared,
-        libraries=system_libraries(read, shared, store),
+        overlaps=overlapping,
+        libraries=system_libraries(inspected, overlapping, store),
     )
 
 
-def _described(
+def _with_metadata(
     direct: Sequence[tuple[Line, Archive]],
-    question: ResolveRequest,
+    request: ResolveRequest,
     python: str,
     solver: PythonSolver,
-    own: ProjectSources | None,
+    sources: ProjectSources | None,
     store: Store,
-) -> list[_Direct]:
-    given: list[_Direct] = []
+) -> list[_DirectPackage]:
+    """Return each direct requirement with its package and that package's metadata.
+
+    A wheel's metadata is read from the file. A source's comes from its build backend, whose build
+    requirements follow the versions in a preliminary resolution of the other packages.
+    """
+    described: list[_DirectPackage] = []
     unbuilt = []
     for line, pin in direct:
         require_hash(pin, line.hashes)
         if pin.file.endswith(".whl"):
-            _require_usable(pin, python)
-            said = wheel_metadata(store.path(pin), pin.file)
-            given.append((line, Wheel(**dict(pin)), said))
+            _require_supported_tag(pin, python)
+            metadata = wheel_metadata(store.path(pin), pin.file)
+            described.append((line, Wheel(**dict(pin)), metadata))
         else:
-            editable = own.place_of(line) if own and line.editable else None
+            editable = sources.place_of(line) if sources and line.editable else None
             source = Source(**dict(pin), build=PythonPackages())
             details = {"subdirectory": line.subdirectory, "editable": editable}
             unbuilt.append((line, source.model_copy(update=details)))
     if unbuilt:
         named = [str(line.name) for line, _ in direct if line.name]
-        pins = solver.resolve(replace(question, excludes=[*question.excludes, *named]))
-        beside = {name: pin.version for name, pin in pins.items() if pin.version}
-        prepared = solver.prepare([source for _, source in unbuilt], beside)
-        given += [(line, *it) for (line, _), it in zip(unbuilt, prepared, strict=True)]
+        pins = solver.resolve(replace(request, excludes=[*request.excludes, *named]))
+        versions = {name: pin.version for name, pin in pins.items() if pin.version}
+        prepared = solver.prepare([source for _, source in unbuilt], versions)
+        described += [(line, *it) for (line, _), it in zip(unbuilt, prepared, strict=True)]
     return [
-        (line, package.model_copy(update={"name": said.name, "version": said.version}), said)
-        for line, package, said in given
+        (
+            line,
+            package.model_copy(update={"name": metadata.name, "version": metadata.version}),
+            metadata,
+        )
+        for line, package, metadata in described
     ]
 
 
-def _require_usable(wheel: Archive, python: str) -> None:
+def _require_supported_tag(wheel: Archive, python: str) -> None:
+    """Fail unless the wheel's file name has a tag that this Python supports on x86-64 Linux."""
     try:
-        usable = parse_wheel_filename(wheel.file)[3] & set(supported_tags(python))
+        supported = parse_wheel_filename(wheel.file)[3] & set(supported_tags(python))
     except ValueError:
-        usable = frozenset()
-    if not usable:
+        supported = frozenset()
+    if not supported:
         problem = f"{wheel.file} is not a wheel for Python {series(python)} on x86-64 Linux."
         raise BadInput.of("python-mismatch", problem, "Name another wheel, or change python.")
 
 
-def _with_given(
-    question: ResolveRequest, given: Sequence[_Direct], from_conda: Sequence[Metadata], folder: Path
+def _with_stand_ins(
+    request: ResolveRequest,
+    direct: Sequence[_DirectPackage],
+    from_conda: Sequence[Metadata],
+    folder: Path,
 ) -> ResolveRequest:
-    places: dict[str, tuple[str | None, str | None]] = {}
-    for line, package, said in given:
-        place = (package.origin, line.subdirectory)
-        if places.setdefault(said.name, place) != place:
-            raise NoSolution(f"{said.name} comes from {places[said.name][0]} and {package.origin}.")
-    requests = [f"{it.name}{line.extras} @ {it.stand_in(folder)}" for line, _, it in given]
-    provided = [f"{it.name} @ {it.stand_in(folder)}" for it in from_conda if it.name not in places]
+    """Add direct and conda packages to the request, as metadata-only wheels written to `folder`.
+
+    Direct packages become requirements. conda's become constraints, so they count only if something
+    depends on them.
+    """
+    origins: dict[str, tuple[str | None, str | None]] = {}
+    for line, package, metadata in direct:
+        origin = (package.origin, line.subdirectory)
+        if origins.setdefault(metadata.name, origin) != origin:
+            raise NoSolution(
+                f"{metadata.name} comes from {origins[metadata.name][0]} and {package.origin}."
+            )
+    requests = [f"{it.name}{line.extras} @ {it.stand_in(folder)}" for line, _, it in direct]
+    provided = [f"{it.name} @ {it.stand_in(folder)}" for it in from_conda if it.name not in origins]
     return replace(
-        question,
-        requests=[*question.requests, *requests],
-        constraints=[*question.constraints, *provided],
-        excludes=[name for name in question.excludes if name not in places],
+        request,
+        requests=[*request.requests, *requests],
+        constraints=[*request.constraints, *provided],
+        excludes=[name for name in request.excludes if name not in origins],
     )
 
 
 def unsolvable(said: str, python: str, spec: Spec) -> BadInput:
+    """Return the error for a failed resolution, which the solver's message `said` explains.
+
+    If a dependency conflicts with the spec's version of a framework, the error names both.
+    """
     for framework, catalog in CATALOGS.items():
         package, version = framework.package, spec.version(framework.name)
-        if version and (found := dependency_against_pin(said, package.distribution)):
+        if version and (conflict := dependency_against_pin(said, package.distribution)):
             problem = (
-                f"{found.dependent} asks for {found.requirement}, in place of "
+                f"{conflict.dependent} asks for {conflict.requirement}, in place of "
                 f"{package.label} {version}:\n{said}"
             )
-            remedy = f"Ask for another {found.dependent}, or change {package.key}."
+            remedy = f"Ask for another {conflict.dependent}, or change {package.key}."
             return BadInput.of(catalog.faults.replaced.code, problem, remedy)
     day = f" as of {spec.as_of}" if spec.as_of else ""
     problem = f"No set of packages for Python {python}{day} satisfies the spec:\n{said}"
@@ -170,16 +210,18 @@ def unsolvable(said: str, python: str, spec: Spec) -> BadInput:
     return BadInput.of("unsolvable", problem, f"{remedy}{', or as_of' if day else ''}.")
 
 
-def _askers(pin: Pin | None) -> str:
+def _requesters(pin: Pin | None) -> str:
+    """Return the names of the packages that require `pin`, or "The spec" if no package does."""
     names = [name for name in (pin.asked_by if pin else ()) if name not in (SPEC, "-c")]
     return ", ".join(names) or "The spec"
 
 
 def _refuse_lookalikes(solved: PythonPackages, pins: Mapping[str, Pin]) -> None:
+    """Fail if the solution has a package that is named like a framework but published by others."""
     for name in (package.name for package in solved.packages):
         if real := imitated_by(name):
             problem = (
-                f"{_askers(pins[name])} depends on {name}, which {real.publisher} {real.label} "
+                f"{_requesters(pins[name])} depends on {name}, which {real.publisher} {real.label} "
                 "does not publish."
             )
             remedy = (
@@ -191,7 +233,7 @@ def _refuse_lookalikes(solved: PythonPackages, pins: Mapping[str, Pin]) -> None:
 def _require_fitting_build(
     spec: Spec, framework: Framework, wheels: Sequence[Wheel], pins: Mapping[str, Pin]
 ) -> None:
-    """Refuse a framework for the wrong CUDA, where a dependency or a file brought it in."""
+    """Fail if a dependency or a file brought in a framework built for another CUDA, or for none."""
     package, catalog = framework.package, CATALOGS[framework]
     wheel = next((it for it in wheels if it.name == package.distribution), None)
     if wheel is None or (spec.version(package.key) and not wheel.origin):
@@ -201,7 +243,7 @@ def _require_fitting_build(
     cuda = version.cuda or (release.on_pypi.cuda if release and release.on_pypi else None)
     if version.cpu_only or (cuda and not cuda_serves(spec.cuda, cuda)):
         built = f"for CUDA {cuda}, not {series(spec.cuda)}" if cuda else "without CUDA"
-        asker = _askers(pins.get(wheel.name))
-        problem = f"{asker} brings in {wheel.name} {wheel.version}, built {built}."
+        requesters = _requesters(pins.get(wheel.name))
+        problem = f"{requesters} brings in {wheel.name} {wheel.version}, built {built}."
         remedy = f"Set the {package.key} key. `gpurig check` says which releases fit."
         raise BadInput.of(catalog.faults.replaced.code, problem, remedy)

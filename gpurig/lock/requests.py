@@ -1,4 +1,4 @@
-"""What each solver is asked for, given a spec."""
+"""Translates a spec into the requirements that each solver is given."""
 
 from gpurig.compat.cuda import cuda_release
 from gpurig.frameworks import CATALOGS, FRAMEWORKS
@@ -8,12 +8,13 @@ from gpurig.toolkits import TOOLKITS, conda
 from gpurig.toolkits.base import CondaPackages
 from gpurig.versions import BuildVersion, numbers, series, tagged
 
-# What the OS layer holds beside Debian's essential set. mawk and usr-is-merged settle choices
-# that apt would otherwise make in favour of bigger packages.
+# The packages that the OS layer holds in addition to Debian's essential set. mawk and usr-is-merged
+# are listed because apt would otherwise choose bigger alternatives to them.
 DEBIAN_BASE = ("apt", "ca-certificates", "libgomp1", "mawk", "netbase", "usr-is-merged")
 
 
 def conda_requests(spec: Spec) -> tuple[str, ...]:
+    """Return the match specs for the toolkit, Python, cuDNN, NCCL and the spec's conda list."""
     additions = [
         name if version == NEWEST else f"{name} {version}.*"
         for name, version in (("cudnn", spec.cudnn), ("nccl", spec.nccl))
@@ -23,7 +24,11 @@ def conda_requests(spec: Spec) -> tuple[str, ...]:
 
 
 def _toolkit_requests(spec: Spec) -> list[str]:
-    """A toolkit from elsewhere still asks for conda's, so that cuDNN and NCCL are solved to fit."""
+    """Return the match specs for conda's CUDA toolkit.
+
+    It is requested even when the toolkit comes from another source, so that the solver chooses a
+    cuDNN and an NCCL that fit that version of CUDA.
+    """
     source = TOOLKITS[spec.toolkit].SOURCE
     if isinstance(source, CondaPackages):
         return source.requests(spec.cuda)
@@ -31,19 +36,23 @@ def _toolkit_requests(spec: Spec) -> list[str]:
 
 
 def compiler_requests(spec: Spec) -> tuple[str, ...]:
-    """The last gcc that nvcc accepts, with C headers of its own time."""
-    known = cuda_release(spec.cuda)
-    if known is None:
+    """Return the match specs for the newest gcc that nvcc accepts, and C headers of the same era.
+
+    The result is empty if gpurig does not know the spec's release of CUDA.
+    """
+    release = cuda_release(spec.cuda)
+    if release is None:
         return ()
     glibc = "2.17" if numbers(spec.cuda) < (12,) else "2.28"
     headers = f"sysroot_linux-64 {glibc}.*"
     if numbers(spec.python) < (3, 8) and glibc == "2.17":
-        # This Python.h includes crypt.h, which later builds of the headers leave out.
+        # Before 3.8, Python.h includes crypt.h, which later builds of the headers leave out.
         headers = "sysroot_linux-64[version='2.17.*',build_number='<=13']"
-    return (f"gxx_impl_linux-64 {known.last_gcc}.*", headers)
+    return (f"gxx_impl_linux-64 {release.last_gcc}.*", headers)
 
 
 def pypi_requests(spec: Spec) -> tuple[str, ...]:
+    """Return the requirements for the packaging tools, the spec's pip list and its frameworks."""
     requests = ["pip", "setuptools", "wheel", *spec.pip]
     for framework in FRAMEWORKS:
         version = spec.stack.version(framework.name)
@@ -64,11 +73,11 @@ def _catalog_requests(spec: Spec, framework: Framework, version: BuildVersion) -
             return f"=={tagged(release, version.cuda)}"
         return f"=={release}" if release.count(".") == 2 else f"=={release}.*"
 
-    chosen = spec.stack.selection(framework)
-    release = chosen.release.version if chosen.release else version.release
+    selection = spec.stack.selection(framework)
+    release = selection.release.version if selection.release else version.release
     requests = [framework.package.distribution + specifier(release)]
-    companion = framework.companion if chosen.companion_text != NONE else None
+    companion = framework.companion if selection.companion_text != NONE else None
     if companion:
-        paired = chosen.companion.version if chosen.companion else chosen.companion_text
+        paired = selection.companion.version if selection.companion else selection.companion_text
         requests.append(companion.distribution + (specifier(paired) if paired else ""))
     return requests + framework.requirements(version.release, with_companion=companion is not None)

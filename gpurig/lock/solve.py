@@ -44,7 +44,12 @@ def solve_lock(
     sources: ProjectSources | None = None,
     describe: DescribeSources | None = None,
 ) -> Lock:
-    """Requirements, steps, files and a base need `sources`, and sdists need `describe`."""
+    """Return a lock for the spec, keeping the pins of `earlier` wherever they still fit.
+
+    Debian and conda packages are locked first, because Python packages and steps are built on them.
+    `sources` is needed if the spec has requirements files, steps, files or a base image, and
+    `describe` if a package has no wheel.
+    """
     installer = pin_installer(spec, local_installer, earlier.installer if earlier else None)
     base = sources.pin_base(earlier.base if earlier else None) if sources else None
     if base and spec.apt and not base.is_debian_12:
@@ -55,9 +60,9 @@ def solve_lock(
         format=FORMAT,
         spec_sha256=spec.sha256,
         spec=spec.as_data(),
-        conda=_conda(spec, earlier.conda if earlier else None, store),
-        compiler=_compiler(spec, earlier, store) if spec.has_nvcc else None,
-        debian=_debian(spec, earlier.debian if earlier else None, store, run_on_base),
+        conda=_lock_conda(spec, earlier.conda if earlier else None, store),
+        compiler=_lock_compiler(spec, earlier, store) if spec.has_nvcc else None,
+        debian=_lock_debian(spec, earlier.debian if earlier else None, store, run_on_base),
         pypi=PypiLock(requests=(), wheels=()),
         dotfiles=dotfiles,
         installer=installer,
@@ -65,14 +70,61 @@ def solve_lock(
         files=sources.pin_files() if sources else None,
         inputs=sources.inputs if sources else {},
     )
-    on_top = _OnTop(
+    locker = _PythonAndStepsLocker(
         sources.settled if sources else spec, lock, earlier, store, run_on_base, sources, describe
     )
-    return with_additions(on_top.locked(), earlier)
+    return with_additions(locker.complete(), earlier)
 
 
-class _OnTop:
-    """Locks what is built on the system and its Python: Python packages, and then the steps."""
+def _lock_conda(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock:
+    """Resolve the conda packages, or return `earlier` if its inputs are unchanged."""
+    requests, keep = conda_requests(spec), earlier.packages if earlier else ()
+    had_toolkit = any(package.layer == "cuda" for package in keep)
+    from_conda = isinstance(TOOLKITS[spec.toolkit].SOURCE, CondaPackages)
+    day = spec.as_of if spec.conda else None
+    inputs = (requests, day, from_conda)
+    if earlier and (earlier.requests, earlier.as_of, had_toolkit) == inputs:
+        return earlier
+    store.progress.say("Solving conda packages")
+    solved = solve_conda(requests, keep, versions_as_of(spec.conda, day) if day else ())
+    if from_conda:
+        return with_driver_stub(solved, keep).model_copy(update={"as_of": day})
+    # The toolkit comes from another source. conda's was requested only so that cuDNN and NCCL fit
+    # that version of CUDA, so it is dropped.
+    rest = tuple(package for package in solved.packages if package.layer != "cuda")
+    return CondaLock(requests=requests, packages=rest, as_of=day)
+
+
+def _lock_compiler(spec: Spec, lock: Lock | None, store: Store) -> CondaLock | None:
+    """Resolve gcc, or reuse that of the earlier `lock`. Return None for an unknown CUDA release."""
+    requests = compiler_requests(spec)
+    earlier = lock.compiler or lock.build_compiler if lock else None
+    if not requests:
+        return None
+    if earlier and earlier.requests == requests:
+        return earlier
+    store.progress.say("Solving the compiler")
+    return solve_conda(requests, earlier.packages if earlier else ())
+
+
+def _lock_debian(
+    spec: Spec, earlier: DebianLock | None, store: Store, run: RunOnBase
+) -> DebianLock:
+    """Resolve the Debian packages, or return `earlier` if its inputs are unchanged."""
+    toolkit = spec.toolkit if needs_debs(spec.toolkit) else None
+    inputs = (spec.apt, toolkit, suites_for(spec.security_updates))
+    if earlier and (earlier.requests, earlier.toolkit_source, list(earlier.dates)) == inputs:
+        return earlier
+    store.progress.say("Solving Debian packages")
+    return solve_debian(spec.apt, spec.security_updates, earlier, store, run, toolkit)
+
+
+class _PythonAndStepsLocker:
+    """Completes a lock that has its Debian and conda packages with Python packages and steps.
+
+    The lock grows as the work proceeds, because describing a source or locking a step needs the
+    environment that has been locked so far.
+    """
 
     def __init__(
         self,
@@ -87,53 +139,60 @@ class _OnTop:
         self._describe_in_sandbox = describe
         self._spec, self._lock, self._earlier = spec, lock, earlier
         self._store, self._run_on_base, self._sources = store, run_on_base, sources
-        # The point of another day is to move the pins.
-        same_day = earlier if earlier and earlier.pypi.as_of == spec.as_of else None
-        pins = same_day.pins() if same_day else ()
-        self._kept = [pin for _, pin in pins if isinstance(pin, Archive)]
-        self._pypi = same_day.pypi if same_day else None
-        self._found = sources.requirements if sources else Requirements()
-        uv = uv_for(spec, lock.python, self._found)
-        self._solver = PythonSolver(uv, store, self._describe, self._kept)
+        # Changing as_of is meant to move the pins, so none are reused from another date.
+        reusable = earlier if earlier and earlier.pypi.as_of == spec.as_of else None
+        pins = reusable.pins() if reusable else ()
+        self._earlier_files = [pin for _, pin in pins if isinstance(pin, Archive)]
+        self._earlier_pypi = reusable.pypi if reusable else None
+        self._requirements = sources.requirements if sources else Requirements()
+        uv = uv_for(spec, lock.python, self._requirements)
+        self._solver = PythonSolver(uv, store, self._describe, self._earlier_files)
 
-    def locked(self) -> Lock:
-        self._set(pypi=self._python())
-        self._set(features=features_for([it.name for it in self._lock.pypi.installed.packages]))
+    def complete(self) -> Lock:
+        self._update(pypi=self._lock_pypi())
+        self._update(features=features_for([it.name for it in self._lock.pypi.installed.packages]))
         earlier = {step.name: step for step in self._earlier.steps} if self._earlier else {}
         for step in self._spec.steps:
             assert self._sources
-            source = self._sources.pin_step(step, self._kept)
-            known = (self._spec, self._lock, earlier.get(step.name))
-            new = lock_step(step, source, *known, self._solver, self._solve_debs)
-            self._set(steps=(*self._lock.steps, new))
+            source = self._sources.pin_step(step, self._earlier_files)
+            old = earlier.get(step.name)
+            new = lock_step(
+                step, source, self._spec, self._lock, old, self._solver, self._solve_debs
+            )
+            self._update(steps=(*self._lock.steps, new))
         built = (it for _, it in self._lock.pins() if isinstance(it, Source))
         if self._spec.steps or any(source.compiles for source in built):
-            self._need_compiler()
+            self._ensure_compiler()
         else:
-            self._set(build_compiler=None)
+            self._update(build_compiler=None)
         return self._lock
 
-    def _set(self, **parts: object) -> None:
-        self._lock = self._lock.model_copy(update=parts)
+    def _update(self, **fields: object) -> None:
+        self._lock = self._lock.model_copy(update=fields)
 
-    def _python(self) -> PypiLock:
-        spec, sources, lock, earlier = self._spec, self._sources, self._lock, self._pypi
-        lines = [it for it in self._found.lines if it.is_direct and not it.is_constraint]
-        direct = [(line, sources.pin_line(line, self._kept)) for line in lines] if sources else []
+    def _lock_pypi(self) -> PypiLock:
+        """Resolve the Python packages, or reuse the earlier result if its inputs are unchanged."""
+        spec, sources, lock, earlier = self._spec, self._sources, self._lock, self._earlier_pypi
+        lines = [it for it in self._requirements.lines if it.is_direct and not it.is_constraint]
+        direct = (
+            [(line, sources.pin_line(line, self._earlier_files)) for line in lines]
+            if sources
+            else []
+        )
         conda = [it for it in lock.conda.packages if spec.conda and it.layer == "python"]
-        parts = [
+        other_inputs = [
             lock.inputs.get("requirements"),
             [pin.sha256 for _, pin in direct],
             [package.sha256 for package in conda],
             [step.name for step in spec.steps],
             bool(spec.custom_builds),
         ]
-        given = json_sha256(*parts) if any(parts) else None
-        asked = (pypi_requests(spec), given, lock.python)
+        digest = json_sha256(*other_inputs) if any(other_inputs) else None
+        inputs = (pypi_requests(spec), digest, lock.python)
         if (
             earlier
             and self._earlier
-            and (earlier.requests, earlier.given, self._earlier.python) == asked
+            and (earlier.requests, earlier.given, self._earlier.python) == inputs
         ):
             return earlier
         self._store.progress.say("Solving wheels")
@@ -143,17 +202,19 @@ class _OnTop:
         solved = lock_python(
             spec, lock.python, sources, from_conda, self._solver, direct, preferred, self._store
         )
-        return solved.model_copy(update={"given": given})
+        return solved.model_copy(update={"given": digest})
 
     def _describe(self, sources: Sequence[Source]) -> Sequence[SourceMetadata]:
+        """Get the sources' metadata in the sandbox, first locking a compiler if one needs it."""
         assert self._describe_in_sandbox, "a package without a wheel needs a sandbox"
         if any(source.compiles for source in sources):
-            self._need_compiler()
+            self._ensure_compiler()
         return self._describe_in_sandbox(sources, self._lock)
 
-    def _need_compiler(self) -> None:
+    def _ensure_compiler(self) -> None:
+        """Lock a build-only compiler, unless the lock already has a compiler."""
         if not self._lock.compiler and not self._lock.build_compiler:
-            self._set(build_compiler=_compiler(self._spec, self._earlier, self._store))
+            self._update(build_compiler=_lock_compiler(self._spec, self._earlier, self._store))
 
     def _solve_debs(self, requests: tuple[str, ...]) -> DebianLock:
         self._store.progress.say("Solving a step's Debian packages")
@@ -161,62 +222,36 @@ class _OnTop:
         return solve_debian(requests, updates, debian, self._store, self._run_on_base)
 
 
-def _conda(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock:
-    requests, keep = conda_requests(spec), earlier.packages if earlier else ()
-    had_toolkit = any(package.layer == "cuda" for package in keep)
-    from_conda = isinstance(TOOLKITS[spec.toolkit].SOURCE, CondaPackages)
-    day = spec.as_of if spec.conda else None
-    asked = (requests, day, from_conda)
-    if earlier and (earlier.requests, earlier.as_of, had_toolkit) == asked:
-        return earlier
-    store.progress.say("Solving conda packages")
-    solved = solve_conda(requests, keep, versions_as_of(spec.conda, day) if day else ())
-    if from_conda:
-        return with_driver_stub(solved, keep).model_copy(update={"as_of": day})
-    # conda's toolkit was asked for only so that cuDNN and NCCL fit it.
-    rest = tuple(package for package in solved.packages if package.layer != "cuda")
-    return CondaLock(requests=requests, packages=rest, as_of=day)
-
-
-def _compiler(spec: Spec, lock: Lock | None, store: Store) -> CondaLock | None:
-    requests = compiler_requests(spec)
-    earlier = lock.compiler or lock.build_compiler if lock else None
-    if not requests:
-        return None
-    if earlier and earlier.requests == requests:
-        return earlier
-    store.progress.say("Solving the compiler")
-    return solve_conda(requests, earlier.packages if earlier else ())
-
-
-def _debian(spec: Spec, earlier: DebianLock | None, store: Store, run: RunOnBase) -> DebianLock:
-    toolkit = spec.toolkit if needs_debs(spec.toolkit) else None
-    asked = (spec.apt, toolkit, suites_for(spec.security_updates))
-    if earlier and (earlier.requests, earlier.toolkit_source, list(earlier.dates)) == asked:
-        return earlier
-    store.progress.say("Solving Debian packages")
-    return solve_debian(spec.apt, spec.security_updates, earlier, store, run, toolkit)
-
-
 def with_additions(new: Lock, earlier: Lock | None) -> Lock:
+    """Mark the Debian packages and wheels that a relock added, so that they get separate layers.
+
+    The big layers can then be reused. Nothing is marked where the packages beneath them changed, or
+    if the spec has a base image.
+    """
     if earlier is None or new.base:
         return new
     debs: tuple[str, ...] = ()
     wheels: tuple[str, ...] = ()
     if earlier.debian.base == new.debian.base:
-        debs = _added(earlier.debian.extra, earlier.debian.added, new.debian.extra)
+        debs = _added_names(earlier.debian.extra, earlier.debian.added, new.debian.extra)
     if earlier.conda == new.conda:
-        wheels = _added(earlier.pypi.wheels, earlier.pypi.added, new.pypi.wheels)
-    parts = {
+        wheels = _added_names(earlier.pypi.wheels, earlier.pypi.added, new.pypi.wheels)
+    fields = {
         "debian": new.debian.model_copy(update={"added": debs}),
         "pypi": new.pypi.model_copy(update={"added": wheels}),
     }
-    return new.model_copy(update=parts)
+    return new.model_copy(update=fields)
 
 
-def _added(old: Sequence[Package], added: Sequence[str], new: Sequence[Package]) -> tuple[str, ...]:
-    """None if an earlier pin moved: its layer is built again anyway, and may need a new one."""
-    settled = {package.sha256 for package in old if package.name not in added}
-    if not settled or not settled <= {package.sha256 for package in new}:
+def _added_names(
+    old: Sequence[Package], added: Sequence[str], new: Sequence[Package]
+) -> tuple[str, ...]:
+    """Return the names of the packages in `new` that are not in the original layer.
+
+    The original layer holds the packages of `old` that are not named in `added`. If one of them
+    moved, the result is empty: that layer is rebuilt anyway, and may need a new package.
+    """
+    original = {package.sha256 for package in old if package.name not in added}
+    if not original or not original <= {package.sha256 for package in new}:
         return ()
-    return tuple(package.name for package in new if package.sha256 not in settled)
+    return tuple(package.name for package in new if package.sha256 not in original)

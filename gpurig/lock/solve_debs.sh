@@ -1,9 +1,16 @@
-# Solves with the base's own apt and keyring, from index files that were downloaded beforehand.
+# Resolves Debian packages with the base's apt and keyring, from index files downloaded beforehand.
+#
 # Usage: solve_debs.sh TOOLS PARTS BASE_PACKAGE... -- EXTRA_PACKAGE...
-# Prints the index records of the base, then a record "Section-Break: extra", then those of
-# the base and the extra packages together, then another break and those of the base with the TOOLS,
-# or of the PARTS without their dependencies. Each of these two is one list, which can be empty.
-# Exits 10 on a bad index and 11 if there is no solution.
+#
+# TOOLS are the packages that NVIDIA's installer needs in order to run, and PARTS are the packages of
+# Debian's CUDA toolkit. Each is one argument, a list separated by spaces, which can be empty.
+#
+# Prints three sections of index records, separated by "Section-Break" records:
+#   1. the base;
+#   2. the base and the extra packages;
+#   3. the base and the TOOLS, or the PARTS without their dependencies.
+#
+# Exits with 10 if apt refuses the index, and with 11 if there is no solution.
 set -eu
 cd /gpurig-input
 
@@ -27,12 +34,12 @@ END
 apt-get -c apt.conf -qq --error-on=any update >&2 || exit 10
 
 solve() {
-    # --simulate would take seconds more, to rehearse each package's installation.
+    # --print-uris is seconds faster than --simulate, which rehearses each installation.
     if ! apt-get -c apt.conf --print-uris --yes install -- '?essential' "$@" >plan 2>&1; then
         grep -v '^Reading\|^Building' plan >&2
         exit 11
     fi
-    # A line has 'ADDRESS' NAME_VERSION_ARCHITECTURE.deb, with an epoch's colon as %3a.
+    # Each line has 'URL' NAME_VERSION_ARCHITECTURE.deb, with an epoch's colon written as %3a.
     sed -n "s/%3a/:/g; s/^'[^ ]*' \([^_]*\)_\([^_]*\)_.*/\1=\2/p" plan >chosen
     xargs apt-cache -c apt.conf show <chosen
 }
@@ -50,7 +57,7 @@ shift
 {
     solve $base
     printf 'Section-Break: extra\n\n'
-    # All of the base is asked for again, so that no extra package can stand in for a part of it.
+    # The whole base is requested again, so that no extra package can replace a part of it.
     base=$(cut -d= -f1 chosen)
     solve $base "$@"
     printf 'Section-Break: toolkit\n\n'

@@ -20,42 +20,49 @@ def lock_step(
     solver: PythonSolver,
     solve_debs: Callable[[tuple[str, ...]], DebianLock],
 ) -> LockedStep:
-    """`lock` is the environment that the step runs in."""
+    """Pin the packages that a step needs in addition to `lock`, the environment that it runs in.
+
+    The packages of `earlier` are reused if the inputs that they were resolved from are unchanged.
+    """
     debs = {deb.sha256 for deb in lock.debian.base + lock.debian.extra}
     versions = {it.name: it.version for it in lock.pypi.installed.packages}
-    given = json_sha256(
+    digest = json_sha256(
         step.apt and (step.apt, sorted(debs)),
         step.pip and (step.pip, versions, lock.python),
         step.conda,
         spec.as_of,
     )
-    locked = LockedStep(name=step.name, source=source, run=step.run, given=given)
-    if earlier and earlier.given == given:
+    locked = LockedStep(name=step.name, source=source, run=step.run, given=digest)
+    if earlier and earlier.given == digest:
         return earlier.model_copy(update={"source": source, "run": step.run})
     if step.apt:
         solved = solve_debs(tuple(sorted({*spec.apt, *step.apt})))
-        more = tuple(deb for deb in solved.base + solved.extra if deb.sha256 not in debs)
-        locked = locked.model_copy(update={"debs": more})
+        missing = tuple(deb for deb in solved.base + solved.extra if deb.sha256 not in debs)
+        locked = locked.model_copy(update={"debs": missing})
     if step.conda:
         kept = earlier.conda.packages if earlier and earlier.conda else ()
         locked = locked.model_copy(update={"conda": solve_conda(step.conda, kept)})
     if step.pip:
         kept_versions = {it.name: it.version for it in earlier.python.packages} if earlier else {}
-        question = ResolveRequest(step.pip, preferred=kept_versions)
+        request = ResolveRequest(step.pip, preferred=kept_versions)
         try:
-            locked = locked.model_copy(update={"python": _beside(lock, question, solver)})
+            locked = locked.model_copy(update={"python": _resolve_additions(lock, request, solver)})
         except NoSolution as error:
             raise unsolvable(f"In the step {step.name}: {error}", lock.python, spec) from None
     return locked
 
 
-def _beside(lock: Lock, question: ResolveRequest, solver: PythonSolver) -> PythonPackages:
-    """What the environment has stays as it is."""
-    present = lock.pypi.installed.packages
-    given = [it.name for it in present if it.origin or "+" in it.version]
-    held = [f"{it.name}=={it.version}" for it in present if it.name not in given]
-    solved, _ = solver.solve(replace(question, constraints=held, excludes=given))
-    names = {it.name for it in present}
+def _resolve_additions(lock: Lock, request: ResolveRequest, solver: PythonSolver) -> PythonPackages:
+    """Resolve a request without moving the lock's Python packages, and return only the new ones.
+
+    A package from a URL or a path, or with a local version such as +cu113, is excluded instead of
+    constrained, because the index may not have it.
+    """
+    installed = lock.pypi.installed.packages
+    not_on_index = [it.name for it in installed if it.origin or "+" in it.version]
+    constraints = [f"{it.name}=={it.version}" for it in installed if it.name not in not_on_index]
+    solved, _ = solver.solve(replace(request, constraints=constraints, excludes=not_on_index))
+    names = {it.name for it in installed}
     return PythonPackages(
         wheels=tuple(it for it in solved.wheels if it.name not in names),
         sources=tuple(it for it in solved.sources if it.name not in names),
