@@ -86,7 +86,6 @@ FIRST_IMAGE = {
     "imports_are_silent[root]": Damage(
         "Failed to JIT", env={"TVM_FFI_DISABLE_TORCH_C_DLPACK": "0"}
     ),
-    "bytecode_is_precompiled": Damage("torch/__init__.py", append={TORCH: "# stale"}),
     "git_makes_a_commit": Damage("not found", delete=("usr/bin/git",)),
     "vim_starts_silently[root]": Damage("E518", append={"root/.vimrc": "set nonsense"}),
     "vim_starts_silently[user-1234]": Damage("hello", append={"etc/skel/.vimrc": "echom 'hello'"}),
@@ -121,6 +120,8 @@ SECOND_IMAGE = {
     "vim_knows_cuda_and_python": Damage("for a.cuh", delete=("etc/vim/vimrc.local",)),
 }
 THIRD_IMAGE = {
+    # Here no other check runs Python, which could compile the file again.
+    "bytecode_is_precompiled": Damage("torch/__init__.py", append={TORCH: "# stale"}),
     "shell_finds_our_python[non-login]": Damage("[]", env={"PATH": "/usr/bin"}),
     "shell_finds_our_python[fresh-login]": Damage("bin/pip", delete=("opt/gpurig/bin/python3",)),
 }
