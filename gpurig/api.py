@@ -15,9 +15,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from gpurig.findings import BadInput, Faulty, Finding, ToolFailed, by_severity, has_errors
+from gpurig.findings import (
+    BadInput,
+    Faulty,
+    Finding,
+    ToolFailed,
+    by_severity,
+    has_errors,
+    os_error_finding,
+)
 from gpurig.findings import GpurigError as GpurigError
-from gpurig.findings.os_errors import os_error_finding
 from gpurig.progress import Progress
 
 if TYPE_CHECKING:

@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from gpurig.bench import exports, running
-from gpurig.bench.cases import CPU, CaseResult, Run
+from gpurig.bench import exports
+from gpurig.bench.cases import CPU, Case, CaseResult, Run
 from gpurig.bench.compare import comparison
 from gpurig.bench.config import QUICK, Job
 from gpurig.bench.database import FILE_NAME, open_database
@@ -17,6 +17,7 @@ from gpurig.findings import BadInput, Faulty, Finding, Severity, has_errors
 from gpurig.lock.file import lock_bytes
 from gpurig.probe.judge import NO_GPU
 from gpurig.progress import Progress
+from gpurig.spec.problems import closest
 from gpurig.store.cache import atomic_write
 from gpurig.target.prober import Prober
 from gpurig.verify.suite import carried_lock
@@ -27,6 +28,11 @@ _UNFINISHED: dict[str, tuple[str, Severity]] = {
     "out-of-memory": ("out-of-memory", "warning"),
     "skipped": ("trial-skipped", "warning"),
 }
+
+_INVENTORY_SECONDS = 180
+# The statuses after SIGKILL, which is what the kernel sends when memory runs out.
+_KILLED = (137, -9)
+_USERS_MODULE = "users_own"
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,12 @@ def run_benchmark(
     on_gpu = any(job.case.device != CPU for job in benchmark.jobs)
     if on_gpu and prober.target.why_no_gpu:
         raise _no_gpu(f"{prober.target.why_no_gpu}.")
-    inventory, jobs = running.take_inventory(prober), benchmark.jobs
+    inventory, jobs = take_inventory(prober), benchmark.jobs
     findings: list[Finding] = []
     if benchmark.config == QUICK:
         jobs, findings = _runnable_jobs(jobs, inventory)
     probe = _run_probe(prober, "smoke") if on_gpu else {"gpus": [], "findings": []}
-    running.require_runnable(jobs, inventory, len(probe["gpus"]), str(benchmark.config))
+    require_runnable(jobs, inventory, len(probe["gpus"]), str(benchmark.config))
     if on_gpu:
         progress.say("Measuring the GPUs")
         probe = _run_probe(prober, "full")
@@ -77,7 +83,7 @@ def run_benchmark(
         target=name,
         lock_sha256=hashlib.sha256(lock_bytes(lock)).hexdigest() if lock else None,
         hardware=_hardware(inventory, probe),
-        outcomes=list(running.probe_results(probe)),
+        outcomes=list(probe_results(probe)),
     )
     benchmark.folder.mkdir(parents=True, exist_ok=True)
     with open_database(benchmark.folder / FILE_NAME, writing=True) as database:
@@ -86,7 +92,7 @@ def run_benchmark(
             database.add(number, result)
         for place, job in enumerate(jobs, start=1):
             progress.say(f"[{place}/{len(jobs)}] {job.case.label}")
-            run.outcomes.append(running.run_job(prober, job))
+            run.outcomes.append(run_job(prober, job))
             database.add(number, run.outcomes[-1])
         database.finish(number)
     findings += [_failure_finding(it) for it in run.outcomes if it.status != "ok"]
@@ -115,7 +121,7 @@ def _runnable_jobs(
     jobs: Sequence[Job], inventory: dict[str, Any]
 ) -> tuple[list[Job], list[Finding]]:
     """Return the jobs whose packages the target has, and a note for each workload left out."""
-    absent = {job.workload.name: running.missing_packages(job, inventory) for job in jobs}
+    absent = {job.workload.name: missing_packages(job, inventory) for job in jobs}
     notes = [
         Finding("left-out", "note", f"{name} needs {' and '.join(it)}.", "It was left out.")
         for name, it in absent.items()
@@ -151,3 +157,71 @@ def _export(run: Run, benchmark: Benchmark, findings: Sequence[Finding]) -> None
     for name, text in texts.items():
         with atomic_write(benchmark.folder / name) as file:
             file.write(text.encode(errors="replace"))
+
+
+def take_inventory(prober: Prober) -> dict[str, Any]:
+    """Return the target's hardware, frameworks' versions, networks and compiler passes."""
+    output = prober.run("trial", [], _INVENTORY_SECONDS)
+    if reason := output.merged.get("error") or output.stopped:
+        problem = f"The target's frameworks did not load: {reason}"
+        raise Faulty.of("framework-failed", problem, "Run `gpurig doctor` on it.")
+    return output.merged
+
+
+def missing_packages(job: Job, inventory: dict[str, Any]) -> list[str]:
+    return [package for package in job.workload.needs if package not in inventory]
+
+
+def require_runnable(jobs: Sequence[Job], inventory: dict[str, Any], gpus: int, file: str) -> None:
+    """Raise BadInput if the config names a GPU, package, network or pass that the target lacks."""
+    problems = {
+        Finding("bad-config", "error", problem, remedy, file, job.line): None
+        for job in jobs
+        for problem, remedy in _problems(job, inventory, gpus)
+    }
+    if problems:
+        raise BadInput(*problems)
+
+
+def _problems(job: Job, inventory: dict[str, Any], gpus: int) -> Iterator[tuple[str, str]]:
+    """Yield a problem and its remedy for each thing that the job needs and the target lacks."""
+    case = job.case
+    if case.device != CPU and int(case.device.partition(":")[2]) >= gpus:
+        yield f"The target has no {case.device}.", f"Its GPUs are gpu:0 to gpu:{gpus - 1}."
+    if absent := missing_packages(job, inventory):
+        yield f"{case.workload} needs {' and '.join(absent)}.", "Add that to the target."
+    elif job.workload.source is None:
+        named = {"networks": filter(None, [case.network]), "passes": case.options.get("passes", ())}
+        for kind, names in named.items():
+            for name in (name for name in names if name not in inventory.get(kind, ())):
+                guess = closest(name, inventory.get(kind, ()))
+                remedy = f"Did you mean {guess}?" if guess else "Correct its name."
+                yield f"{name!r} is not among the target's {kind}.", remedy
+
+
+def run_job(prober: Prober, job: Job) -> CaseResult:
+    """Time one case. A crash or a timeout becomes the result's status, and does not raise."""
+    source = job.workload.source
+    request = {
+        "module": job.workload.name if source is None else _USERS_MODULE,
+        "case": vars(job.case) | {"device": job.case.device.replace("gpu", "cuda")},
+        "warmup": job.warmup,
+        "repeats": job.repeats,
+    }
+    files = {} if source is None else {f"workloads/{_USERS_MODULE}.py": source}
+    output = prober.run("trial", [json.dumps(request)], job.timeout, files)
+    facts = output.merged
+    if "status" not in facts:
+        status = "out-of-memory" if output.status in _KILLED else "failed"
+        facts = {"status": status, "error": output.stopped or "it ended without a result"}
+    return CaseResult(job.case, **facts)
+
+
+def probe_results(probe: dict[str, Any]) -> Iterator[CaseResult]:
+    """Yield the probe's measurements as the results of a workload named probe."""
+    for gpu in probe["gpus"]:
+        for figure in gpu["figures"]:
+            shares = {name: figure.get(name) for name in ("share", "share_at_clock")}
+            details = {name: f"{share:.0%}" for name, share in shares.items() if share}
+            case = Case("probe", f"gpu:{gpu['index']}", figure["name"])
+            yield CaseResult(case, "ok", figure["unit"], figure["samples"], details)

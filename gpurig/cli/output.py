@@ -8,8 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gpurig.findings import Faulty, Finding, GpurigError, ToolFailed, by_severity, has_errors
-from gpurig.findings.os_errors import os_error_finding
+from gpurig.findings import (
+    Faulty,
+    Finding,
+    GpurigError,
+    ToolFailed,
+    by_severity,
+    has_errors,
+    os_error_finding,
+)
 
 if TYPE_CHECKING:
     from gpurig.lock.changes import Change

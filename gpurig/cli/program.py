@@ -12,9 +12,7 @@ from invoke.exceptions import ParseError
 
 from gpurig.cli import completion
 from gpurig.cli.audit import audit
-from gpurig.cli.aws_down import aws_down
-from gpurig.cli.aws_list import aws_list
-from gpurig.cli.aws_up import aws_up
+from gpurig.cli.aws import aws_down, aws_list, aws_up
 from gpurig.cli.bench import bench
 from gpurig.cli.build_image import build_image
 from gpurig.cli.build_root import build_root

@@ -7,8 +7,7 @@ from gpurig.layers.build_inputs import Fetcher, needed_files
 from gpurig.lock.bundle import write_bundle
 from gpurig.lock.update import LockResult
 from gpurig.progress import Progress
-from gpurig.spec.output_names import output_file, project_name
-from gpurig.spec.project import Project, open_project
+from gpurig.spec.project import Project, open_project, output_file, project_name
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpurig.findings import BadInput
-from gpurig.image.leftovers import remove_leftovers
+from gpurig.image.engine import remove_leftovers
 from gpurig.store.cache import cache_root
-from gpurig.store.cleanup import Folder, trim_cache
+from gpurig.store.trimming import Folder, trim_cache
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,15})?)"
 _SIZE = re.compile(rf"{_NUMBER} ?(?:([kmgt])(i?))?b?", re.IGNORECASE)

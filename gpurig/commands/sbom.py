@@ -8,8 +8,7 @@ from gpurig.layers.build_inputs import Fetcher
 from gpurig.lock.changes import Change
 from gpurig.progress import Progress
 from gpurig.sbom.document import components, document
-from gpurig.spec.output_names import output_file, project_name
-from gpurig.spec.project import Project, open_project
+from gpurig.spec.project import Project, open_project, output_file, project_name
 from gpurig.store.cache import atomic_write
 
 

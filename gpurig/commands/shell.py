@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from gpurig.findings import ToolFailed
 from gpurig.image.engine import Engine, engine_errors
 from gpurig.progress import Progress
-from gpurig.target.gpus import ALL, available_gpus, gpu_options
+from gpurig.target.container import ALL, available_gpus, gpu_options
 from gpurig.target.shell import WORKSPACE, add_account, bind_mounts, caller, shared_memory_bytes
 
 

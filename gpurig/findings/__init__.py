@@ -3,6 +3,7 @@
 Every code that gpurig gives to a finding has an entry in codes.toml.
 """
 
+import errno
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal, Self, get_args
@@ -77,3 +78,10 @@ class ToolFailed(GpurigError):
     """A tool, the machine or the network failed."""
 
     exit_status = 3
+
+
+def os_error_finding(error: OSError) -> Finding:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        remedy = "Free some space, or point GPURIG_CACHE at a bigger disk."
+        return Finding("disk-full", "error", str(error), remedy)
+    return Finding("system-error", "error", str(error), "Mend that, and run the command again.")

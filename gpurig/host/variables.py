@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import shlex
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any
 import yaml
 
 from gpurig.frameworks import FRAMEWORKS
-from gpurig.host.activate import activate_script
 from gpurig.host.manifest import manifest_bytes
 from gpurig.host.packing import packed_layer, store_file
 from gpurig.image.entries import file
@@ -122,3 +122,27 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 def write_variables(variables: Mapping[str, Any], path: Path) -> None:
     with atomic_write(path) as output:
         output.write(yaml.dump(dict(variables), Dumper=_Dumper, sort_keys=False).encode())
+
+
+def activate_script(lock: Lock, layout: Layout) -> str:
+    """Returns a script for sh to source. It also defines `deactivate`, which undoes it."""
+    values = {name: shlex.quote(it) for name, it in plain_variables(lock, layout).items()}
+    values["LANG"] = f'"${{LANG:-{values["LANG"]}}}"'
+    for name, folders in search_paths(lock, layout).items():
+        values[name] = shlex.quote(":".join(folders)) + f'"${{{name}:+:${name}}}"'
+    saving = (f'unset _gpurig_{it}; [ -z "${{{it}+set}}" ] || _gpurig_{it}=${it}' for it in values)
+    restoring = (
+        f'    if [ -n "${{_gpurig_{it}+set}}" ]; then {it}=$_gpurig_{it}; else unset {it}; fi'
+        for it in values
+    )
+    lines = [
+        f"# Written by gpurig. Run `. {layout.prefix}/bin/activate`, and `deactivate` to leave.",
+        'if [ "$(command -v deactivate)" = deactivate ]; then deactivate; fi',
+        *saving,
+        "deactivate() {",
+        *restoring,
+        "    unset -f deactivate",
+        "}",
+        *(f"export {name}={value}" for name, value in values.items()),
+    ]
+    return "\n".join(lines) + "\n"

@@ -242,3 +242,14 @@ def _unavailable(error: str) -> EngineUnavailable:
         problem = "No Docker engine is installed."
         remedy = "Install it: " + _INSTALL
     return EngineUnavailable.of("no-engine", problem, remedy)
+
+
+def remove_leftovers(dry: bool) -> tuple[int, int]:
+    """Return how many containers and how many images were left. With `dry`, only count them."""
+    with suppress(ToolFailed), engine_errors("looking for leftovers"):  # There may be no engine.
+        engine = Engine()
+        containers, tags = engine.leftovers()
+        if not dry:
+            engine.sweep()
+        return len(containers), len(tags)
+    return 0, 0

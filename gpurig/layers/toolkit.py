@@ -1,7 +1,9 @@
 """Makes the layers of the CUDA toolkit, from each kind of source, and of cuDNN, NCCL and gcc."""
 
+import posixpath
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +15,7 @@ from gpurig.image.entries import Entry, directory, file, opener, read_staged, re
 from gpurig.image.oci import Layer
 from gpurig.layers.conda import extract_package, install_packages, prefix_entries
 from gpurig.layers.debian import deb_inputs, last_lines
-from gpurig.layers.environment import COMPILER, Layout
-from gpurig.layers.toolkit_shape import HOME, moved, place_of, toolkit_entries, version_file
+from gpurig.layers.environment import COMPILER, CUDA_HOME, Layout
 from gpurig.lock.model import CondaPackage, Deb, Installer
 from gpurig.sandbox.base import Job, Sandbox
 from gpurig.store.store import Store
@@ -36,6 +37,10 @@ _ESSENTIAL_FILES = (
 # The compiler's commands that are linked into the toolkit's bin folder. nvcc looks there first, and
 # the folder is on the PATH.
 _COMPILER_COMMANDS = ("gcc", "g++", "cc", "c++", "ar", "ranlib")
+
+HOME = CUDA_HOME.lstrip("/")
+
+_MOST_LINKS_IN_A_ROW = 10
 
 
 def cuda_entries(
@@ -137,3 +142,65 @@ def compiler_entries(
     yield from prefix_entries(install_packages(packages, final, store, work), COMPILER)
     for name in _COMPILER_COMMANDS:
         yield symlink(f"{HOME}/bin/{name}", f"{final}/bin/x86_64-conda-linux-gnu-{name}")
+
+
+def place_of(path: str, moves: Moves) -> str:
+    """Return the place that the first matching rule gives `path`, or "" to leave it out."""
+    return next((m.expand(to) for pattern, to in moves if (m := re.fullmatch(pattern, path))), "")
+
+
+def version_file(version: str) -> dict[str, Entry]:
+    return {"version.txt": file("", f"CUDA Version {version}\n")}
+
+
+def moved(entries: Iterable[Entry], moves: Moves) -> dict[str, Entry]:
+    """Return the entries that `moves` keeps, by their places, with modes and owners normalised.
+
+    A link is pointed at the new place of its target, and is dropped if the target is.
+    """
+    files, links = {}, {}
+    for entry in entries:
+        if entry.kind == "dir" or not (place := place_of(entry.path, moves)):
+            continue
+        if entry.kind == "file":
+            mode = 0o755 if entry.mode & 0o100 else 0o644
+            files[place] = replace(entry, mode=mode, uid=0, gid=0, capability=None, inode=None)
+            continue
+        pointed_to = posixpath.join("/", posixpath.dirname(entry.path), entry.target)
+        target = place_of(posixpath.normpath(pointed_to).lstrip("/"), moves)
+        if target not in ("", place):
+            links[place] = target
+    return files | {
+        place: _link(place, target)
+        for place, target in links.items()
+        if place not in files and _resolves_to_file(files, links, target)
+    }
+
+
+def _resolves_to_file(files: dict[str, Entry], links: dict[str, str], path: str) -> bool:
+    """Tell whether following the links from `path` leads to one of `files`."""
+    for _ in range(_MOST_LINKS_IN_A_ROW):
+        if path in files:
+            return True
+        path = links.get(path, "")
+    return False
+
+
+def _link(place: str, target: str) -> Entry:
+    return symlink(place, posixpath.relpath(f"/{target}", posixpath.dirname(f"/{place}")))
+
+
+def toolkit_entries(files: dict[str, Entry]) -> Iterator[Entry]:
+    """Yield `files` at their paths in the image, adding the links that programs and nvcc expect."""
+    files = dict(files)
+    for place in sorted(files):
+        if library := re.fullmatch(r"(lib64/lib[\w-]+\.so)\.[0-9.]+", place):
+            files.setdefault(library[1], _link(library[1], place))
+    for place in sorted(files):
+        if place.startswith("lib64/libnvvm"):
+            files[f"nvvm/{place}"] = _link(f"nvvm/{place}", place)
+    if "bin/nvcc" in files:
+        for name, folder in (("include", "include"), ("lib", "lib64"), ("nvvm", "nvvm")):
+            files[f"targets/x86_64-linux/{name}"] = _link(f"targets/x86_64-linux/{name}", folder)
+    for place, entry in files.items():
+        yield replace(entry, path=f"{HOME}/{place}")

@@ -1,8 +1,9 @@
 """The steps of `init --from`: read the project, choose a stack, resolve, and write the spec."""
 
+import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,19 +17,22 @@ from gpurig.revive.conflicts import resolve_conflicts
 from gpurig.revive.evidence import Packages
 from gpurig.revive.filters import drop_unusable_packages, keep_one_build_each
 from gpurig.revive.frameworks import (
+    FRAMEWORK_KEYS,
     SUMMARY_KEYS,
     import_findings,
+    needs_cudnn,
     replace_framework_lines,
     spec_for,
 )
+from gpurig.revive.plan import PackagePlan
 from gpurig.revive.readers import gather_evidence
-from gpurig.revive.spec_text import spec_text
 from gpurig.revive.stack import choose_available_stack
 from gpurig.revive.translation import plan_packages
-from gpurig.spec.model import Spec
+from gpurig.spec.model import FORMAT, Spec
 from gpurig.spec.requirements import (
     Requirements,
 )
+from gpurig.spec.template import commented
 
 
 @dataclass(frozen=True)
@@ -102,3 +106,34 @@ def require_known_cards(asked: Stack) -> None:
     if unknown := [name for name in asked.gpus if card(name) is None]:
         found = check(Stack(gpus=tuple(unknown)))
         raise BadInput(*(replace(finding, severity="error") for finding in found))
+
+
+def spec_text(
+    spec: Spec, reasons: Mapping[str, str], plan: PackagePlan, modules: Sequence[str]
+) -> str:
+    """`reasons` has the comment for each key, and `modules` are suggested for `imports`."""
+    rows = [(f"format: {FORMAT}", "")]
+    if spec.gpus:
+        rows.append((f"gpus: [{', '.join(spec.gpus)}]", "the result must run on these"))
+    for key in ("cuda", "python", *FRAMEWORK_KEYS.values(), "as_of"):
+        if value := getattr(spec, key):
+            rows.append((f"{key}: {value}", reasons.get(key, "")))
+    has_cudnn = "cudnn" in plan.keys or needs_cudnn(plan)
+    rows += [("cudnn: true", "for libraries that bring none")] if has_cudnn else []
+    rows += [("nccl: true", f"from {plan.keys['nccl'][1]}")] if "nccl" in plan.keys else []
+    rows.append((f"apt: [{', '.join(spec.apt)}]", ""))
+    if spec.requirements:
+        rows.append((f"requirements: [{', '.join(map(_yaml_string, spec.requirements))}]", ""))
+    pip = {line.request: reason for line, reason in plan.pip.values()}
+    for key, items in (("without", plan.without), ("pip", pip), ("conda", plan.conda)):
+        rows += [(f"{key}:", "")] if items else []
+        rows += [(f"  - {_yaml_string(item)}", reason) for item, reason in sorted(items.items())]
+    rows.append(("# files: [.]", "puts the project into the image"))
+    if modules:
+        rows.append((f"# imports: [{', '.join(modules)}]", "verify checks these"))
+    return commented(rows)
+
+
+def _yaml_string(text: str) -> str:
+    """Quote the text unless YAML reads it correctly as it is."""
+    return text if re.fullmatch(r"[\w.][\w./<>=!~*+-]*", text) else json.dumps(text)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from gpurig import shipped
 from gpurig.compat.check import check
-from gpurig.findings import Faulty, Finding, has_errors
+from gpurig.findings import BadInput, Faulty, Finding, has_errors
+from gpurig.outputs import require_writable
 from gpurig.spec.dotfiles import Dotfile, read_dotfiles
 from gpurig.spec.framework_lines import with_requirements
 from gpurig.spec.load import load_with_ancestors, path_in_spec
@@ -86,3 +87,21 @@ def default_tag(spec_path: Path) -> str:
     name = spec_path.absolute().parent.name if spec_path.name == LOCAL_SPEC.name else spec_path.stem
     version = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100]
     return f"gpurig:{version or 'latest'}"
+
+
+def project_name(project: Project) -> str:
+    """Return the NAME of the project's default tag, gpurig:NAME."""
+    return default_tag(project.spec_path).partition(":")[2]
+
+
+def output_file(project: Project, output: str | None, default_ending: str) -> Path:
+    """Return the path that --output gives, or else the project's name plus `default_ending`.
+
+    A name like a spec's or a lock's is refused, so that a typo cannot overwrite either.
+    """
+    path = Path(output).expanduser() if output else Path(project_name(project) + default_ending)
+    require_writable(path, "--output")
+    if path.resolve() == project.spec_path.resolve() or path.suffix in (".yaml", ".yml", ".lock"):
+        problem = f"--output {path} is named like a spec or a lock, which it would replace."
+        raise BadInput.of("bad-flag", problem, f"End the name with {default_ending}.")
+    return path

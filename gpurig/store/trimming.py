@@ -1,16 +1,16 @@
-"""Lists what the cache holds, and chooses what `clean` removes."""
+"""Lists what the cache holds, and removes its old and surplus files for `clean`."""
 
 import json
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from gpurig.store.cache import IN_USE, PARTIAL
+from gpurig.store.cache import IN_USE, PARTIAL, cache_root, exclusive_cache, remove
 
 
 class Worth(IntEnum):
@@ -113,3 +113,32 @@ def _statuses(path: Path) -> Iterator[os.stat_result]:
             return
         for child in path.iterdir():
             yield from _statuses(child)
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    size: int  # In bytes, before cleaning.
+    removed: int
+
+
+def trim_cache(unused_since: float, most_bytes: int | None, dry: bool) -> list[Folder]:
+    """Remove what was last used before a time, and then more until the cache fits `most_bytes`.
+
+    With `dry`, nothing is removed, and the result says what would be.
+    """
+    root = cache_root()
+    with nullcontext() if dry or not root.exists() else exclusive_cache():
+        items = survey(root)
+        chosen = to_remove(items, unused_since, most_bytes)
+        for path in () if dry else (path for item in chosen for path in item.paths):
+            remove(path)
+    sizes, removed = _by_folder(items), _by_folder(chosen)
+    return [Folder(name, size, removed[name]) for name, size in sizes.items()]
+
+
+def _by_folder(items: list[Item]) -> Counter[str]:
+    sizes: Counter[str] = Counter()
+    for item in items:
+        sizes[item.folder] += item.size
+    return sizes

@@ -10,8 +10,7 @@ from gpurig.layers.build_inputs import Fetcher, load_bundle
 from gpurig.lock.model import Lock
 from gpurig.lock.update import LockResult
 from gpurig.progress import Progress
-from gpurig.spec.output_names import output_file
-from gpurig.spec.project import Project
+from gpurig.spec.project import Project, output_file
 
 
 def remember(project: Project, lock: bytes, keys: list[str], built: Built, engine: Engine) -> None:

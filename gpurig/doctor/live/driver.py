@@ -10,8 +10,7 @@ from dataclasses import replace
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
 from gpurig.doctor.causes import cause_finding
-from gpurig.doctor.commands import misfits
-from gpurig.doctor.drivers import driver_command
+from gpurig.doctor.commands import driver_command, misfits
 from gpurig.doctor.live.survey import Loaded, Machine
 from gpurig.doctor.logs.diagnose import explained
 from gpurig.findings import Finding

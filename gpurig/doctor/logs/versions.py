@@ -9,8 +9,7 @@ from gpurig.compat.cuda import cuda_release
 from gpurig.compat.parsing import read_version
 from gpurig.compat.stack import Stack
 from gpurig.doctor.causes import Cause, causes
-from gpurig.doctor.commands import gcc_command, misfits, newest_install
-from gpurig.doctor.drivers import driver_command
+from gpurig.doctor.commands import driver_command, gcc_command, misfits, newest_install
 from gpurig.findings import Finding
 from gpurig.frameworks import CATALOGS, FRAMEWORKS
 from gpurig.versions import tagged

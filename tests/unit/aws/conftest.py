@@ -14,9 +14,7 @@ import pytest
 
 from gpurig.aws import client
 from gpurig.cli import program
-from gpurig.cli.aws_down import aws_down
-from gpurig.cli.aws_list import aws_list
-from gpurig.cli.aws_up import aws_up
+from gpurig.cli.aws import aws_down, aws_list, aws_up
 from gpurig.host import provision
 from gpurig.host.provision import HostResult
 from tests.support.aws import aws_server

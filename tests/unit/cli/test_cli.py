@@ -13,7 +13,7 @@ from gpurig.image.entries import file
 from gpurig.image.oci import make_image, memory_layer
 from gpurig.progress import Progress
 from gpurig.sandbox.machine import Machine
-from gpurig.target.gpus import gpu_options
+from gpurig.target.container import gpu_options
 from tests.support.running import CHECKOUT, GPURIG, INVOKE, NO_ENGINE, gpurig
 
 

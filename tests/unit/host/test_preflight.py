@@ -15,11 +15,11 @@ from gpurig import shipped
 from gpurig.compat import drivers
 from gpurig.compat.drivers import driver_offers, judge_gpus, judge_simulation
 from gpurig.compat.stack import Stack
-from gpurig.doctor.drivers import driver_command
+from gpurig.doctor.commands import driver_command
 from gpurig.findings import BadInput
-from gpurig.host.activate import activate_script
 from gpurig.host.cards import card_table
 from gpurig.host.manifest import manifest_bytes
+from gpurig.host.variables import activate_script
 from gpurig.layers.environment import Layout
 from gpurig.spec.load import parse_spec
 from tests.support.running import NO_ENGINE, default_lock, gpurig

@@ -1,18 +1,88 @@
-"""The flags of `aws-up`, and its plan or instance as text and JSON."""
+"""The flags of `aws-up`, `aws-list` and `aws-down`, and their results as text and JSON."""
 
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from invoke import Context, task
 
-from gpurig.cli import aws_output, flags
-from gpurig.cli.output import Result, reported
+from gpurig.cli import flags
+from gpurig.cli.output import Result, aligned, reported
 
 if TYPE_CHECKING:
     from gpurig.aws.client import Account
+    from gpurig.aws.inventory import Found, Instance, Launch
     from gpurig.aws.launch import ReadyInstance
     from gpurig.aws.plan import Plan
     from gpurig.aws.request import Request
+
+PROFILE = "The AWS profile. Default: boto3's, as from AWS_PROFILE."
+REGION = "The AWS region. Default: boto3's, from AWS_DEFAULT_REGION or the profile."
+REGIONS = f"{REGION} 'all' is every enabled one."
+DRY_RUN = "Only show the plan. Reads from AWS, and changes nothing."
+_NO_INSTANCE = "gone"
+
+
+def launch_json(launch: "Launch", region: str, now: datetime | None = None) -> dict[str, object]:
+    """Returns a launch's JSON fields, with its age and time left as of `now` or the present."""
+    from gpurig.aws.inventory import AMI_NAME
+
+    fields: dict[str, object] = {
+        "name": launch.name,
+        "region": region,
+        "owner": launch.owner,
+        "resources": launch.parts,
+        "id": None,
+        "state": _NO_INSTANCE,
+    }
+    for instance in launch.instances[:1]:
+        now, stops_at = now or datetime.now(UTC), instance.stops_at
+        fields |= {
+            "id": instance.id,
+            "state": instance.state,
+            "type": instance.type,
+            "zone": instance.zone,
+            "address": instance.address,
+            "ami": instance.ami,
+            "ami_name": instance.tags.get(AMI_NAME),
+            "spot": instance.spot,
+            "hours": instance.hours,
+            "age_seconds": max(0, int((now - instance.made).total_seconds())),
+            "stops_at": stops_at and stops_at.isoformat(timespec="seconds"),
+            "seconds_left": stops_at and int((stops_at - now).total_seconds()),
+        }
+    return fields
+
+
+def table(found: Sequence["Found"]) -> list[str]:
+    rows = [["NAME", "REGION", "INSTANCE", "TYPE", "STATE", "ADDRESS", "AGE", "LEFT", "OWNER"]]
+    for it in found:
+        owner = "you" if it.is_callers else it.launch.owner.rpartition(":")[2]
+        middles = [_cells(instance) for instance in it.launch.instances]
+        for middle in middles or [["-", "-", _NO_INSTANCE, "-", "-", "-"]]:
+            rows.append([printable(it.launch.name), it.account.region, *middle, printable(owner)])
+    return aligned(rows)
+
+
+def printable(tag: str) -> str:
+    """Replaces control characters in a tag's text, which anyone in the account can write."""
+    return "".join(letter if letter.isprintable() else "?" for letter in tag)
+
+
+def _cells(instance: "Instance") -> list[str]:
+    now, running = datetime.now(UTC), instance.state in ("pending", "running")
+    left = "-" if not running else "no limit" if instance.hours == 0 else "unknown"
+    if instance.stops_at:
+        left = _span(instance.stops_at - now) if instance.stops_at > now else "overdue"
+    kind, address = instance.type + " spot" * instance.spot, running and instance.address
+    return [instance.id, kind, instance.state, address or "-", _span(now - instance.made), left]
+
+
+def _span(time: timedelta) -> str:
+    hours, minutes = divmod(max(0, round(time / timedelta(minutes=1))), 60)
+    return f"{hours // 24}d{hours % 24:02}h" if hours >= 48 else f"{hours}h{minutes:02}m"
 
 
 @task(
@@ -22,8 +92,8 @@ if TYPE_CHECKING:
         "spec": flags.SPEC,
         "type": "The instance type. Default: the first on offer that suits the spec's gpus.",
         "name": "One instance goes by each name. Default: after the spec.",
-        "region": aws_output.REGION,
-        "profile": aws_output.PROFILE,
+        "region": REGION,
+        "profile": PROFILE,
         "hours": "It stops itself this long after it starts. Default: 8. 0 is never.",
         "spot": "Use Spot. It terminates, with its disk, where another would stop.",
         "system": "debian-12 (the default), debian-13, ubuntu-22.04 or ubuntu-24.04.",
@@ -39,7 +109,7 @@ if TYPE_CHECKING:
         "driver": "Install the NVIDIA driver. On by default.",
         "verify": "Run the verify suite with --require-gpu. On by default.",
         "keep": "After a failure or Ctrl-C, keep what was made.",
-        "dry_run": aws_output.DRY_RUN,
+        "dry_run": DRY_RUN,
         "json": flags.JSON,
     },
 )
@@ -155,7 +225,7 @@ def _add_instance(result: Result, ready: "ReadyInstance", account: "Account") ->
     else:
         result.lines.append("Not verified.")
     result.findings += [it for it in ready.host.findings if it not in result.findings]
-    result.fields |= {"instance": aws_output.launch_json(launch, account.region)}
+    result.fields |= {"instance": launch_json(launch, account.region)}
     result.fields |= {"ssh": login.command, "host": login.host, "key": str(login.key)}
     when = f" That is at {at.astimezone():%H:%M %Z on %d %b}." if (at := instance.stops_at) else ""
     result.lines += [
@@ -164,3 +234,90 @@ def _add_instance(result: Result, ready: "ReadyInstance", account: "Account") ->
         f"Log in:  {login.command}",
         f"Remove:  {account.command('aws-down', launch.name)}",
     ]
+
+
+@task(
+    auto_shortflags=False,
+    help={"region": REGIONS, "profile": PROFILE, "json": flags.JSON},
+)
+def aws_list(
+    context: Context, region: str | None = None, profile: str | None = None, json: bool = False
+) -> None:
+    """List gpurig's EC2 instances, with their age and time left."""
+    with reported(json) as result:
+        from gpurig.commands import aws_list as command
+
+        if context.config.run.dry:
+            result.lines.append("Would list gpurig's EC2 instances.")
+            return
+        survey = command.aws_list(region, profile)
+        result.findings += survey.findings
+        result.fields["instances"] = [
+            launch_json(it.launch, it.account.region) for it in survey.found
+        ]
+        nothing = [f"gpurig has nothing in {', '.join(survey.regions)}."]
+        result.lines += table(survey.found) if survey.found else nothing
+
+
+@task(
+    auto_shortflags=False,
+    iterable=["name"],
+    help={
+        "name": "Remove only this one, by name or instance ID. Can be repeated.",
+        "spec": "Remove only the one that is named after this spec.",
+        "everyone": "Also remove what gpurig made for other users of the account.",
+        "region": REGIONS,
+        "profile": PROFILE,
+        "yes": "Do not ask.",
+        "dry_run": DRY_RUN,
+        "json": flags.JSON,
+    },
+)
+def aws_down(
+    context: Context,
+    name: list[str] | None = None,
+    spec: str | None = None,
+    everyone: bool = False,
+    region: str | None = None,
+    profile: str | None = None,
+    yes: bool = False,
+    dry_run: bool = False,
+    json: bool = False,
+) -> None:
+    """Remove your EC2 instances of gpurig's, with their disks, keys and security groups."""
+    with reported(json) as result:
+        from gpurig.cli.progress import TerminalProgress
+        from gpurig.commands import aws_down as command
+
+        dry, started = dry_run or context.config.run.dry, datetime.now(UTC)
+        done = command.aws_down(
+            name or [],
+            TerminalProgress(),
+            confirm=lambda launches: yes or _ask(table(launches)),
+            spec=spec,
+            everyone=everyone,
+            region=region,
+            profile=profile,
+            dry_run=dry,
+        )
+        result.findings += done.findings
+        result.fields["plan" if dry else "removed"] = [
+            launch_json(it.launch, it.account.region, started) for it in done.launches
+        ]
+        if not done.launches:
+            regions = ", ".join(done.searched_regions)
+            result.lines.append(f"You have nothing to remove in {regions}.")
+        elif dry:
+            result.lines += ["Would remove, with their disks:", *table(done.launches)]
+        else:
+            result.lines += [f"Removed {', '.join(it.launch.parts)}." for it in done.launches]
+
+
+def _ask(table: list[str]) -> bool:
+    """Shows the table on standard error, and returns whether the user agrees to the removal."""
+    question = "Destroy these, and all that is on their disks? [y/N] "
+    print(*table, question, sep="\n", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):  # No terminal has echoed the end of the line.
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
