@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from gpurig.compat.cards import card_names
 from gpurig.compat.check import check, verdict, with_full_cuda
-from gpurig.compat.cuda import cuda_releases, driver_branches, toolkit_sources
+from gpurig.compat.cuda import cuda_releases, driver_branches
 from gpurig.compat.parsing import read_version, with_flags
 from gpurig.compat.stack import Stack
 from gpurig.findings import BadInput
 from gpurig.frameworks.torch import torch_releases, torchvision_releases
 from gpurig.spec.load import parse_spec
+from gpurig.toolkits import TOOLKITS
 
 SPEC = Stack(
     gpus=("k80", "t4"), cuda="10.2", python="3.10", torch="1.12.1", tvm="0.27", toolkit="conda"
@@ -258,7 +259,7 @@ SPECS = PARTS | {
     "python": st.sampled_from([f"3.{minor}" for minor in range(7, 18)]),
     "torch": maybe(TORCHES),
     "torchvision": maybe(VISIONS, ["none"]),
-    "toolkit": st.sampled_from(toolkit_sources()),
+    "toolkit": st.sampled_from(list(TOOLKITS)),
 }
 
 

@@ -52,6 +52,7 @@ def test_no_code_outside_the_package_names_a_framework():
         f"{path.relative_to(package)}:{line}: {word}"
         for path in package.rglob("*.py")
         if not str(path.relative_to(package)).startswith(MAY_NAME_ONE)
+        and names.search(path.read_text())
         for line, word in names_in_code(ast.parse(path.read_bytes()))
         if names.search(word)
     ]
