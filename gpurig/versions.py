@@ -17,6 +17,7 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split("."))
 
 
+@cache
 def series(version: str) -> str:
     """Return the major and minor parts of a version: 10.2 for 10.2.89."""
     return ".".join(version.split(".")[:2])
