@@ -63,7 +63,7 @@ def toolkit_parts(version, libraries=None):
     return {
         f"cuda-cudart-dev-{dashed}": files
         | {f"{target}/include/cuda_runtime.h": "/* runtime */"}
-        | {f"{lib}/stubs/libcuda.so": placeholder_library("libcuda.so.1")}
+        | {f"{lib}/stubs/libcuda.so": "/* stub */"}
         | ({} if is_flat else {f"{home}/{name}": link for name, link in folders.items()}),
         f"cuda-cublas-{dashed}" if is_flat else "libcublas-dev": blas
         | {f"{blas_include}/cublas_v2.h": "/* blas */"},

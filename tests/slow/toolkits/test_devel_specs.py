@@ -47,6 +47,7 @@ def test_devel_spec_with_a_stand_in_installer(building, engine, server, tmp_path
     pinned = f"installer_sha256: {sha256}" if kind == "runfile" else ""
     (tmp_path / "gpurig.yaml").write_text(f"extends: {name}-devel\n{pinned}")
     with building(tmp_path, env={"GPURIG_NVIDIA_MIRROR": server.url}) as built:
+        assert len(built.ran.errors) == 1, built.ran.errors
         [failure] = built.ran.errors
         assert "This stand-in cannot compile" in failure["problem"]
         script = 'printf %s "$1" | g++ -xc++ - -L$CUDA_HOME/lib64 -lcublas -lcudnn && ./a.out'
