@@ -30,7 +30,7 @@ def _run(context: Context, program: str, *arguments: str) -> None:
     auto_shortflags=False,
     optional=["slow"],
     help={
-        "quick": "Run only the tests that need no network, Docker engine or root.",
+        "quick": "Run only the fast tests, which need no network, Docker engine or root.",
         "slow": f"Run one area's real builds instead: {', '.join(SLOW_AREAS)}. "
         "Without an area, run them all.",
         "require_gpu": "Fail the tests that need a GPU, where they would be skipped.",
@@ -65,9 +65,9 @@ def lint(context: Context) -> None:
     _run(context, "ansible-lint", "-q", "--project-dir", "ansible", "ansible")
 
 
-@task(auto_shortflags=False, help={"offline": "Only write docs/matrix.md from the tables."})
+@task(auto_shortflags=False, help={"offline": "Only write docs/matrix.md and docs/findings.md."})
 def tables(context: Context, offline: bool = False) -> None:
-    """Derive the tables of wheels and cards again, and the docs page that shows them."""
+    """Derive the tables of wheels and cards again, and write the generated docs pages."""
     _run(context, "python", "-m", "maintenance", *(["--offline"] if offline else []))
 
 

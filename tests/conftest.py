@@ -39,10 +39,15 @@ def pytest_configure(config):
         tools.may_download = False
 
 
+def _is_quick(item):
+    needs_a_service = {"engine", "aws_session"} & set(item.fixturenames)
+    return not needs_a_service and not item.get_closest_marker("heavy")
+
+
 @pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        items[:] = [item for item in items if "engine" not in item.fixturenames]
+        items[:] = list(filter(_is_quick, items))
     for item in items:
         shared = [name for name in _SHARED_FIXTURES if name in item.fixturenames]
         # A slow area of tiny builds is worth making the mirrors twice.

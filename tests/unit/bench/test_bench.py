@@ -92,6 +92,7 @@ def test_bad_config(config, text):
         load_config(config(text), None)
 
 
+@pytest.mark.heavy
 def test_failures_are_recorded_and_the_rest_go_on(config, bench, tmp_path):
     config("timeout: 3\nworkloads:\n- file: mine.py\n  how: [fails, memory, killed, hangs, 1.5]")
     ran = bench("--device", "cpu", "--output", "out #1")
@@ -118,6 +119,7 @@ def test_gpu_is_never_swapped_for_the_cpu(config, bench, double, tmp_path):
     assert not (tmp_path / "bench-results").exists()
 
 
+@pytest.mark.heavy
 def test_gpu_run_keeps_the_hardware_and_its_figures(config, bench, double):
     config("workloads: mine.py")
     env = {"LD_LIBRARY_PATH": str(double)}

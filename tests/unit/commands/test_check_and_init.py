@@ -60,6 +60,7 @@ def test_init_chooses_the_newest(gpus, limits, chosen):
     assert (spec.cuda, spec.torch, spec.python, spec.tvm) == chosen
 
 
+@pytest.mark.heavy
 def test_every_spec_that_init_writes_passes_check():
     one_of_each = {card(name).capability: name for name in card_names()}.values()
     written = 0

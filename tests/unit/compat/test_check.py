@@ -263,6 +263,7 @@ SPECS = PARTS | {
 }
 
 
+@pytest.mark.heavy
 @settings(max_examples=400)
 @given(st.fixed_dictionaries(FLAGS) | st.fixed_dictionaries(SPECS))
 def test_every_remedy_passes_check(parts):

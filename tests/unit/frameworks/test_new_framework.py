@@ -46,6 +46,7 @@ def test_it_gets_a_key_that_is_judged(run, tmp_path):
     assert [(it["code"], it["fix"]) for it in errors] == [("no-such-build", {"kiln": "1.1.0"})]
 
 
+@pytest.mark.heavy
 def test_it_is_locked_from_a_requirements_file_with_its_patch(run, mirror, tmp_path):
     (tmp_path / "gpurig.yaml").write_text(SPEC + "requirements: requirements.txt\n")
     (tmp_path / "requirements.txt").write_text("kiln-gpu\n")

@@ -95,6 +95,7 @@ def test_doctor_without_a_release_or_an_offer(gpu, distribution, words):
     assert words in driver_command(Stack(gpus=(gpu,)), distribution)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("place", ["ansible", "gpurig/_shipped/ansible"], ids=["checkout", "wheel"])
 def test_roles_choose_a_driver_in_an_ansible_that_cannot_import_gpurig(tmp_path, place):
     roles = tmp_path / "copy" / place / "roles"

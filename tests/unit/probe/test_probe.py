@@ -34,6 +34,7 @@ def errors(result):
     return [it for it in result["findings"] if it["severity"] == "error"]
 
 
+@pytest.mark.heavy
 def test_working_card(probe):
     result = probe("--tier", "full", throttle=0x24)
     [gpu] = result["gpus"]
@@ -49,6 +50,7 @@ def test_working_card(probe):
     assert "gpu-throttled" in [finding["code"] for finding in result["findings"]]
 
 
+@pytest.mark.heavy
 def test_sixteen_gpus_of_which_one_is_faulty(probe):
     result = probe(gpus=16, fault="fmas -1", faulty=11)
     assert [len(gpu["passed"]) for gpu in result["gpus"]] == [6] * 11 + [1] + [6] * 4
@@ -57,6 +59,7 @@ def test_sixteen_gpus_of_which_one_is_faulty(probe):
     assert peers == ["to the next GPU, direct", "to the next GPU, through the host"]
 
 
+@pytest.mark.heavy
 def test_only_the_visible_gpus_are_used(probe):
     result = probe(gpus=16, env={"CUDA_VISIBLE_DEVICES": "5,2"})
     assert [gpu["pci"] for gpu in result["gpus"]] == ["0000:05:00.0", "0000:02:00.0"]
@@ -88,6 +91,7 @@ def test_faults(probe, settings, code, said):
     assert (first["code"], said in first["problem"]) == (code, True), first
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("settings", [{"fault": "cuLaunchKernel -2"}, {"status": -2}], ids=str)
 def test_hang(probe, settings):
     assert errors(probe("--seconds", "1", **settings))[0]["code"] == "gpu-hang"
@@ -111,12 +115,14 @@ def test_what_cannot_be_checked_is_said(probe, fault, code):
     assert (result["ok"], code in [it["code"] for it in result["findings"]]) == (True, True)
 
 
+@pytest.mark.heavy
 def test_verify_without_a_lock(double):
     def verify(**variables):
         env = {"LD_LIBRARY_PATH": str(double), **variables}
         return gpurig("verify", "--local", "--python", sys.executable, "--json", env=env)
 
-    assert (verify().json["gpu"], verify().status) == ("passed", 0)
+    working = verify()
+    assert (working.json["gpu"], working.status) == ("passed", 0)
     wrong, absent = verify(STAND_IN_FAULT="fill -1"), verify(STAND_IN_STATUS="100")
     assert (wrong.json["gpu"], [it["code"] for it in wrong.errors]) == (
         "failed",

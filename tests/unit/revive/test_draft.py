@@ -66,6 +66,7 @@ dependencies:
     assert [it.line for it in findings if it.code == "tvm-relay-missing"] == [2]
 
 
+@pytest.mark.heavy
 def test_init_from_a_desktops_freeze(tmp_path, index):
     for name in ("net", "net-cu92", "net-cu102"):
         add_wheel(index, name, "1.0")
