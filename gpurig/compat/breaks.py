@@ -19,8 +19,8 @@ from gpurig.frameworks import CATALOGS, PACKAGES
 PYTHON = "python"
 # Matching skips these characters, so a message is found when wrapped, quoted or drawn in a box.
 IGNORED = " \"'`\\|*_()[]{}"
-# What an ellipsis in a phrase stands for.
-_GAP = ".{0,160}?"
+# The most characters that an ellipsis in a phrase stands for.
+_GAP = 160
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,7 +125,9 @@ def break_named(name: str) -> Break | None:
 
 def squeezed_pattern(written: str) -> str:
     """Convert a phrase as the tables write it, to match text without the `IGNORED` characters."""
-    return re.sub(r" \?|[ _]", "", written).replace(".", r"\.").replace("…", _GAP)
+    pattern = re.sub(r" \?|[ _]", "", written).replace(".", r"\.")
+    # Gaps in a row become one, since a failing match would try every way of dividing the text.
+    return re.sub("…+", lambda it: f".{{0,{_GAP * len(it[0])}}}?", pattern)
 
 
 def break_in(excerpt: str) -> Break | None:

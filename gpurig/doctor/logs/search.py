@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 # From this many places on, one scan by the expression is quicker than a try at each.
 _MOST_TRIES = 200
+_PLAIN = r"(?:[\w:,!#=<>/@ -]|\\[.+])"
+# Shorter words are in most logs, so looking for them would rule nothing out.
+_WORD = _PLAIN + "{6,}"
+_CLOSING = re.compile(rf"[?)}}](?:({_WORD})|\((?:\?:)?({_WORD}(?:\|{_WORD})+)\))$")
 
 
 @dataclass(frozen=True)
@@ -21,8 +26,14 @@ class Phrase:
     @cached_property
     def opening(self) -> bytes:
         """The plain text with which every match starts."""
-        plain = re.match(r"(?:(?:[\w:,!#=<>/@ -]|\\[.+])(?![?{]))*", self.pattern)
+        plain = re.match(rf"(?:{_PLAIN}(?![?{{]))*", self.pattern)
         return plain[0].replace("\\", "").encode() if plain else b""
+
+    @cached_property
+    def closings(self) -> list[bytes]:
+        """Plain texts, with one of which every match ends. Empty if the end is not so simple."""
+        found = _CLOSING.search(self.pattern)
+        return (found[1] or found[2]).replace("\\", "").encode().split(b"|") if found else []
 
     @cached_property
     def regex(self) -> re.Pattern[bytes]:
@@ -32,24 +43,30 @@ class Phrase:
         """Return the matches. `starts` are all the places of the opening, if they are known."""
         if starts == (0,) or len(starts) > _MOST_TRIES:
             return self.regex.finditer(text, starts[0])
-        return filter(None, (self.regex.match(text, it) for it in starts))
+        return filter(None, map(self.regex.match, repeat(text), starts))
 
 
 class PhraseSearch:
-    """Finds the openings of all of its phrases at once, and tries an expression only at its own."""
+    """Finds the openings and closings of all of its phrases at once.
+
+    An expression is tried only at its own opening, and only if the text has its closing too.
+    """
 
     def __init__(self, phrases: Iterable[Phrase]) -> None:
-        by_opening = defaultdict(list)
-        for phrase in dict.fromkeys(phrases):
-            by_opening[phrase.opening].append(phrase)
-        self._phrases = list(by_opening.values())
+        numbers: dict[bytes, int] = defaultdict(lambda: len(numbers))
+        self._phrases = [
+            (it, numbers[it.opening], [numbers[closing] for closing in it.closings])
+            for it in dict.fromkeys(phrases)
+        ]
+        self._count = len(numbers)
         # The other kinds of automaton take several megabytes, and are hardly faster.
-        self._automaton = BytesAhoCorasick(by_opening, implementation=Implementation.ContiguousNFA)
+        self._automaton = BytesAhoCorasick(numbers, implementation=Implementation.ContiguousNFA)
 
     def candidates(self, text: bytes) -> Iterator[tuple[Phrase, list[int]]]:
-        """Yield each phrase whose opening is in the text, with the places where it is."""
-        starts = defaultdict(list)
+        """Yield each phrase that may be in the text, with the places of its opening."""
+        places: list[list[int]] = [[] for _ in range(self._count)]
         for number, start, _ in self._automaton.find_matches_as_indexes(text, overlapping=True):
-            starts[number].append(start)
-        for number, places in starts.items():
-            yield from ((phrase, places) for phrase in self._phrases[number])
+            places[number].append(start)
+        for phrase, opening, closings in self._phrases:
+            if places[opening] and (not closings or any(places[it] for it in closings)):
+                yield phrase, places[opening]

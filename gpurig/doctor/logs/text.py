@@ -27,7 +27,9 @@ _NOT_TEXT = {
     b"LPKSHHRH": "a binary journal",
 }
 
-_SPELT_ESCAPES = (b"\\u001b[", b"\\u001B[", b"\\x1b[", b"\\033[", b"\\e[", b"^[[", b"#033[")
+_SPELT_ESCAPES = dict.fromkeys(
+    (b"\\u001b[", b"\\u001B[", b"\\x1b[", b"\\033[", b"\\e[", b"^[[", b"#033["), b"\x1b["
+)
 # Pasting often loses the escape character and leaves the rest.
 _COLOURS = (re.compile(rb"\x1b\[[0-9;?]{0,20}[A-Za-z]"), re.compile(rb"\[[0-9][0-9;]{0,20}m"))
 # A line break that was written as \n becomes \r, which leaves the numbering of lines as it was.
@@ -54,12 +56,12 @@ _PREFIXES = (
     rb"\[?" + _DATE + rb"?" + _TIME + rb"(?: \d{4})?\]?:?(?: std(?:out|err) [FP])?",
     rb"\[ {0,8}\+?\d{1,9}\.\d{1,9}\](?: cloud-init\[\d{1,8}\]:)?",  # dmesg
     rb"#\d{1,4} (?:\d{1,5}\.\d{1,3})?|\d{1,5}\.\d{1,3}(?= )",  # BuildKit
-    rb"[\w.-]{1,64}[_-]\d{1,3} {1,40}\|",  # Compose
+    rb"(?=[\w.-]{3,68}+ {1,40}+\|)[\w.-]{1,64}[_-]\d{1,3} +\|",  # Compose
     rb"\[(?:rank|default|pod/)[\w./-]{0,80}\]:?|\([\w .]{0,40}pid=[^)\n]{1,40}\)",  # torchrun, Ray
     rb'NVRM:|kernel:|remote:|\{"log":"|E {3}|\d{1,4}:(?= )|>(?=[ >])|\|',
     rb"(?:==> )?(?:amazon-ebs|default)[\w.-]{0,60}:",  # Packer, Vagrant
 )
-_ANY_PREFIXES = rb"(?:[ \t]{0,16}(?:" + rb"|".join(_PREFIXES) + rb")){1,6}"
+_ANY_PREFIXES = rb"(?:[ \t]{0,16}+(?:" + rb"|".join(_PREFIXES) + rb")){1,6}"
 _LINE_STARTS = {ending: re.compile(ending + _ANY_PREFIXES) for ending in (b"\n", b"\r")}
 
 IGNORED = breaks.IGNORED.encode()
@@ -138,17 +140,23 @@ def pieces(stream: BinaryIO, name: str) -> Iterator[Piece]:
 
 
 def _cleaned(text: bytes) -> bytes:
-    for spelt in _SPELT_ESCAPES:
-        text = text.replace(spelt, b"\x1b[")
+    text = _replaced(text, _SPELT_ESCAPES)
     for colour in _COLOURS:
         text = colour.sub(b"", text)
     if b"\\" in text:
         text = _ESCAPED_TAB.sub(b" ", _ESCAPED_BREAK.sub(b"\r", text))
         text = _JSON_LOG_TAIL.sub(b"", _ESCAPED_CHARACTER.sub(_unescaped, text))
-    for entity, plain in _ENTITIES.items():
-        text = text.replace(entity, plain)
+    text = _replaced(text, _ENTITIES)
     for ending, line_start in _LINE_STARTS.items():
         text = line_start.sub(ending, text)
+    return text
+
+
+def _replaced(text: bytes, replacements: dict[bytes, bytes]) -> bytes:
+    for old, new in replacements.items():
+        # Finding one byte is many times faster than finding several.
+        if old[0] in text:
+            text = text.replace(old, new)
     return text
 
 

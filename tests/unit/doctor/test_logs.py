@@ -12,6 +12,7 @@ from gpurig.doctor.causes import causes
 from gpurig.doctor.logs import text as log_text
 from gpurig.doctor.logs.diagnose import diagnose_failure, diagnose_file, diagnose_text
 from gpurig.doctor.logs.messages import all_phrases, messages
+from gpurig.doctor.logs.search import Phrase
 from gpurig.findings import Finding
 from tests.support.running import gpurig
 from tests.support.sample_logs import BLAMELESS, SAMPLES
@@ -196,3 +197,18 @@ def test_a_failure_is_diagnosed_from_what_it_quotes():
     quoting = Finding("verify-failed", "error", f"a check failed: {SAMPLES['numpy-abi'][0]}", "")
     predicting = Finding("gpu-too-new", "error", NO_KERNEL, "", fix={"cuda": "11.1"})
     assert [it.code for it in diagnose_failure([quoting, predicting])] == ["numpy-abi"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "closings"),
+    [
+        (r"cudart.{0,160}?outofmemory", [b"outofmemory"]),
+        (r"libcuda.{0,9}(notfound|libx\.so)", [b"notfound", b"libx.so"]),
+        (r"kernel.{0,9}(not(be)?found|missing)", []),
+        (r"kernel.{0,9}(missing|absent)?", []),
+        (r"kernel.{0,9}(?!missing|absent)", []),
+        (r"kernel.{0,9}headers?", []),
+    ],
+)
+def test_only_what_every_match_ends_with_can_rule_a_phrase_out(pattern, closings):
+    assert Phrase(pattern).closings == closings
