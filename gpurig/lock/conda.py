@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Literal
 from urllib.parse import quote
 
@@ -56,8 +57,9 @@ def solve_conda(
     lock's requests. `driver` is the CUDA version of a driver to assume, if any.
     """
     system = _VIRTUAL_PACKAGES | ({"__cuda": driver} if driver else {})
+    hashes = {it.sha256 for it in keep}
     with _translated_errors([*requests, *limits]):
-        records = asyncio.run(_solve([*requests, *limits], {it.sha256 for it in keep}, system))
+        records = asyncio.run(_solve(_gateway(), [*requests, *limits], hashes, system))
     return _conda_lock(requests, map(_pin, records))
 
 
@@ -65,7 +67,8 @@ def lowest_versions(requests: Sequence[str], driver: str) -> dict[str, str]:
     """Return each package's version in the solution that keeps the requested ones lowest."""
     system = _VIRTUAL_PACKAGES | {"__cuda": driver}
     with _translated_errors(requests):
-        records = asyncio.run(_solve(requests, set(), system, "lowest-direct"))
+        gateway = _shared_gateway(conda_channel(CHANNEL))
+        records = asyncio.run(_solve(gateway, requests, set(), system, "lowest-direct"))
     return {it.name.normalized: str(it.version) for it in records}
 
 
@@ -81,7 +84,7 @@ def with_driver_stub(
         return solved
     request = f"{name} {_STUB_RELEASE}.*"
     with _translated_errors([request]):
-        stubs = asyncio.run(_query([request], recursive=False))
+        stubs = asyncio.run(_query(_gateway(), [request], recursive=False))
     if not stubs:
         problem = f"This mirror of {CHANNEL} lacks {request}."
         raise ToolFailed.of("download-failed", problem, "Choose a full mirror (docs/mirrors.md).")
@@ -98,10 +101,10 @@ def versions_as_of(requests: Sequence[str], day: str) -> list[str]:
     Only the version is capped, because later builds of that version suit newer Pythons and
     libraries. A package that had no release by that day gets no cap.
     """
-    limits = []
+    limits, gateway = [], _gateway()
     for request in requests:
         with _translated_errors([request]):
-            records = asyncio.run(_query([request], recursive=False))
+            records = asyncio.run(_query(gateway, [request], recursive=False))
         old = [it for it in records if not it.timestamp or it.timestamp.date().isoformat() <= day]
         if newest := max(old, key=lambda record: record.version, default=None):
             limits.append(f"{newest.name.normalized} <={newest.version}")
@@ -114,7 +117,7 @@ def depends_on_python(names: Sequence[str]) -> dict[str, bool]:
     Names that the channel lacks are left out of the result.
     """
     with _translated_errors(names):
-        records = asyncio.run(_query(names, recursive=False)) if names else []
+        records = asyncio.run(_query(_gateway(), names, recursive=False)) if names else []
     newest = {it.name.normalized: it for it in sorted(records, key=lambda record: record.version)}
     return {name: any(it.split()[0] == "python" for it in r.depends) for name, r in newest.items()}
 
@@ -167,29 +170,40 @@ def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
         raise ToolFailed.of("download-failed", problem, remedy) from None
 
 
-def _gateway() -> tuple[rattler.Gateway, list[rattler.Channel], list[rattler.Subdir]]:
-    """Return rattler's index client, with the channels and subdirectories to search."""
+def _gateway() -> rattler.Gateway:
+    """Return a client of the index. It keeps what it has parsed, which takes seconds."""
+    return rattler.Gateway(cache_dir=cache_folder("rattler"))
+
+
+@cache
+def _shared_gateway(address: str) -> rattler.Gateway:
+    """Return one client for each mirror, for a search that solves many times."""
+    return _gateway()
+
+
+def _sources() -> tuple[list[rattler.Channel], list[rattler.Subdir]]:
     subdirs = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
-    channels = [rattler.Channel(conda_channel(CHANNEL))]
-    return rattler.Gateway(cache_dir=cache_folder("rattler")), channels, subdirs
+    return [rattler.Channel(conda_channel(CHANNEL))], subdirs
 
 
-async def _query(requests: Sequence[str], recursive: bool) -> list[rattler.RepoDataRecord]:
+async def _query(
+    gateway: rattler.Gateway, requests: Sequence[str], recursive: bool
+) -> list[rattler.RepoDataRecord]:
     """Return the index records that match, and with `recursive` those of their dependencies."""
-    gateway, channels, subdirs = _gateway()
-    groups = await gateway.query(channels, subdirs, requests, recursive=recursive)
+    groups = await gateway.query(*_sources(), requests, recursive=recursive)
     return [record for group in groups for record in group]
 
 
 async def _solve(
+    gateway: rattler.Gateway,
     requests: Sequence[str],
     keep: set[str],
     system: dict[str, str],
     strategy: Literal["highest", "lowest-direct"] = "highest",
 ) -> list[rattler.RepoDataRecord]:
     """Run the solver, preferring the packages whose sha256 is in `keep`."""
-    records = await _query(requests, recursive=True) if keep else []
-    gateway, channels, subdirs = _gateway()
+    records = await _query(gateway, requests, recursive=True) if keep else []
+    channels, subdirs = _sources()
     return await rattler.solve(
         channels,
         requests,

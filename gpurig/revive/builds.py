@@ -118,7 +118,7 @@ class BuildSearch:
         chosen = self.chosen.with_version(text).selection(self.chosen.framework)
         if chosen.companion_text not in (None, NONE):
             kept = chosen.catalog.paired(version, chosen.companion_text)
-            pair = kept or chosen.catalog.paired(version)
+            pair = kept if kept and kept.on_pypi else chosen.catalog.paired(version)
             chosen = chosen.with_companion(pair.version if pair else NONE).selection(
                 chosen.framework
             )

@@ -158,7 +158,10 @@ def provides(line: Line, module: str) -> bool:
     name = line.name or canonicalize_name(repository[1] if repository else "")
     if module in known_modules() and _hold_one_module(name, known_modules()[module]):
         return True
-    plain = re.sub(rf"^(python-|py-?)|-(python|py|{ANY_FRAMEWORK}|gpu|cuda[0-9x]+|full)$", "", name)
+    plain = re.sub(r"^(python-|py-?)|-(python|py|gpu|cuda[0-9x]+|full)$", "", name)
+    # A package such as onnx-tf builds on a well-known module, and does not hold it.
+    if module not in known_modules():
+        plain = re.sub(rf"-({ANY_FRAMEWORK})$", "", plain)
     return canonicalize_name(module) in (name, plain)
 
 

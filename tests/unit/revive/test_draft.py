@@ -243,3 +243,19 @@ def test_a_framework_that_cannot_be_had_as_listed_gets_the_nearest_cuda_build(
         add_wheel(index, name, "0.1", day="2016-01-01")
     spec, _ = draft_of(tmp_path / "old", {"requirements.txt": line, "a.py": code}, day, ["k80"])
     assert (spec.version(key), spec.pip) == (version, ())
+
+
+def test_a_withdrawn_companion_moves_with_its_framework(tmp_path, index):
+    add_wheel(index, "torch", "1.2.0")
+    add_wheel(index, "torchvision", "0.4.0")
+    add_wheel(index, "pillow", "6.0.0")
+    files = {"README.md": "PyTorch 0.4.0+", "a.py": "import torch, torchvision"}
+    spec, _ = draft_of(tmp_path / "old", files, "2019-04-22", ["k80"])
+    assert (spec.torch, spec.torchvision) == ("1.2.0", "0.4.0")
+
+
+def test_a_package_that_builds_on_a_module_does_not_supply_it(tmp_path, index):
+    for name in ("onnx", "onnx-tf"):
+        add_wheel(index, name, "1.0")
+    spec, _ = draft_of(tmp_path / "old", {"requirements.txt": "onnx-tf", "a.py": "import onnx"})
+    assert spec.pip == ("onnx",)
