@@ -25,6 +25,7 @@ CASES = {
     "nothing": "change nothing",
     "wheel": "add one small wheel",
     "apt": "add one apt package",
+    "file": "edit one file under files",
     "second": "a second spec",
     "scale": "ten times the wheels",
 }
@@ -77,6 +78,9 @@ def measure(cases: Sequence[str], names: Sequence[str], rounds: int, work: Path)
             for case, change in changes.items():
                 for name in (it for it in order if is_due(case, it)):
                     record(case, name, builders[name].build(**change))
+            for name in (it for it in order if is_due("file", it)):
+                builders[name].build(script=f"print({turn})")
+                record("file", name, builders[name].build(script=f"print({turn}, 'edited')"))
             if isinstance(gpurig := builders.get("gpurig"), Gpurig):
                 if "second" in cases and ("cold" in cases or not turn):
                     record("second", "gpurig", gpurig.build_second_spec())
@@ -110,11 +114,13 @@ def scaling(gpurig: Gpurig, turn: int) -> Iterator[tuple[str, Sample]]:
 def targets(medians: dict[tuple[str, str], Sample]) -> Iterator[tuple[str, float, float]]:
     """Give the name, the value and the limit of each target that could be measured."""
     ratios = [
-        ("cold", "seconds", "gpurig", "tuned", 0.8),
-        ("apt", "seconds", "gpurig", "tuned", 0.25),
+        ("cold", "seconds", "gpurig", "tuned", 0.6),
+        ("apt", "seconds", "gpurig", "tuned", 0.15),
         ("apt", "new_bytes", "gpurig", "tuned", 0.01),
+        ("wheel", "seconds", "gpurig", "tuned", 2),
+        ("file", "seconds", "gpurig", "tuned", 1.5),
         ("wheel", "seconds", "gpurig", "ordinary", 0.15),
-        ("nothing", "seconds", "gpurig", "tuned", 4),
+        ("nothing", "seconds", "gpurig", "tuned", 1),
         ("cold", "image_bytes", "gpurig", "tuned", 1),
         ("scale", "seconds", "many", "few", 10),
     ]

@@ -73,6 +73,14 @@ class Builder:
         self.tags.append(f"gpurig-benchmark:{self.name}-{len(self.tags)}")
         return self.tags[-1]
 
+    def write_project(self, script: str) -> None:
+        """Make a project of 200 modules, and then change only its script."""
+        if not (folder := self.folder / "project").exists():
+            folder.mkdir()
+            for number in range(200):
+                (folder / f"part{number}.py").write_text(f"VALUE = {number}\n" * 500)
+        (folder / "train.py").write_text(script)
+
     def measured(self, tag: str, commands: Sequence[Sequence[str]], **options) -> Sample:
         """Count as new the layers that the first image lacks, which is what a push would send."""
         seconds, peak = timed(commands, **options)
@@ -89,8 +97,11 @@ class Builder:
 
 
 class Gpurig(Builder):
-    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = ()) -> Sample:
+    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = (), script: str = "") -> Sample:
         spec = LOCK.spec | {"apt": [*LOCK.spec["apt"], *apt], "pip": [*LOCK.spec["pip"], *pip]}
+        if script:
+            self.write_project(script)
+            spec["files"] = ["project"]
         return self._build("gpurig", render(spec), self._salted_lock())
 
     def build_second_spec(self) -> Sample:
@@ -130,8 +141,11 @@ class Dockerfile(Builder):
         self.records: set[str] = set()
         dockerfiles.fill_context(self.folder)
 
-    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = ()) -> Sample:
+    def build(self, apt: Sequence[str] = (), pip: Sequence[str] = (), script: str = "") -> Sample:
         text = dockerfiles.dockerfile(self.tuned, LOCK, self.base, self.name, apt, pip)
+        if script:
+            self.write_project(script)
+            text += "COPY project /project\n"
         (self.folder / "Dockerfile").write_text(text)
         tag, before = self.new_tag(), self._build_cache()
         base = [] if self.first_layers else [dockerfiles.base_command(self.base)]
@@ -151,4 +165,8 @@ class Dockerfile(Builder):
                 self.api.prune_builds(filters={"id": record}, all=True)
 
     def _build_cache(self) -> set[str]:
-        return {record["ID"] for record in self.api.df().get("BuildCache") or ()}
+        """Ask for nothing else: containerd's store can fail to measure images, with status 404."""
+        url = f"{self.api.base_url}/v{self.api.api_version}/system/df"
+        response = self.api.get(url, params={"type": "build-cache"})
+        response.raise_for_status()
+        return {record["ID"] for record in response.json().get("BuildCache") or ()}

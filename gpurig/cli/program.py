@@ -77,6 +77,7 @@ def _bad_flags_reported() -> Iterator[None]:
 
 
 def main() -> None:
+    _skip_ssh_library()
     try:
         try:
             _run()
@@ -86,6 +87,17 @@ def main() -> None:
         # The reader has gone, as with `| head`. Python flushes again at exit, so discard the rest.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
+
+
+def _skip_ssh_library() -> None:
+    """Docker's library imports paramiko if it can, which doubles the time of a short build.
+
+    Only an engine with an ssh:// address needs it, which DOCKER_HOST or a context can give.
+    """
+    settings = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
+    has_contexts = os.path.isdir(f"{settings}/contexts")
+    if not has_contexts and not os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
+        sys.modules.setdefault("paramiko", None)  # type: ignore[arg-type]
 
 
 def _run() -> None:

@@ -114,7 +114,7 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
         )
         if archive:
             progress.say(f"Writing {archive}")
-            write_archive(image, tag, archive)
+            write_archive(image, tag, archive, compressed=True)
         if engine and preloader:
             progress.say(f"Loading {tag} into Docker")
             preloader.finish()
@@ -135,7 +135,7 @@ def _check_outputs(options: BuildOptions) -> None:
     if options.output:
         require_writable(options.output, "--output")
         if options.output.suffix != ".tar":  # A typo must not overwrite the spec or its lock.
-            problem = f"--output writes an uncompressed tar, which {options.output} is not."
+            problem = f"--output writes a tar, which {options.output} is not."
             raise BadInput.of("bad-flag", problem, "End the name with .tar.")
     if options.junit:
         require_writable(options.junit, "--junit")

@@ -1,11 +1,10 @@
 """`push`: sends an image, from Docker or from an archive, to a registry."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from gpurig.findings import BadInput
 from gpurig.image.archive import checked_archive, names_an_archive
+from gpurig.image.direct_push import open_repository, push_directly
 from gpurig.image.engine import Engine
 from gpurig.image.oci import full_tag
 from gpurig.image.registry import Pushed, push
@@ -38,22 +37,28 @@ def destination(image: str, to: str | None) -> str:
 
 
 def push_image(image: str, name: str, progress: Progress) -> Pushed:
-    with _in_engine(image) as (engine, source):
-        progress.say(f"Pushing {image} to {name}")
-        pushed = push(engine, source, name, progress)
+    push_from = _push_archive if names_an_archive(image) else _push_from_engine
+    pushed = push_from(image, name, progress)
     progress.say(f"Sent {pushed.sent} layer(s); the registry had {pushed.skipped}")
     return pushed
 
 
-@contextmanager
-def _in_engine(image: str) -> Iterator[tuple[Engine, str]]:
-    """Yield the engine and the image's tag in it. An archive is loaded only for that time."""
-    if names_an_archive(image):
-        with checked_archive(Path(image).expanduser()) as archived:
-            engine = Engine()
-            with engine.loaded(archived) as tag:
-                yield engine, tag
-    else:
+def _push_archive(path: str, name: str, progress: Progress) -> Pushed:
+    with checked_archive(Path(path).expanduser()) as image:
+        progress.say(f"Pushing {path} to {name}")
+        if repository := open_repository(name):
+            return push_directly(repository, image, name, progress)
         engine = Engine()
-        engine.require(image)
-        yield engine, image
+        with engine.loaded(image) as tag:
+            return push(engine, tag, name, progress)
+
+
+def _push_from_engine(tag: str, name: str, progress: Progress) -> Pushed:
+    engine = Engine()
+    engine.require(tag)
+    progress.say(f"Pushing {tag} to {name}")
+    # An engine on another machine may see another registry under the same name.
+    if engine.is_local and (repository := open_repository(name)):
+        with engine.saved(tag) as image:
+            return push_directly(repository, image, name, progress)
+    return push(engine, tag, name, progress)

@@ -1,7 +1,6 @@
 """`revive`: from an old repository to a spec, a lock, and a verified image in which it loads."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from gpurig.commands.build_image import BuildOptions, Built, build_image
 from gpurig.commands.init import asked_stack
 from gpurig.commands.lock import lock, plan_lock
 from gpurig.compat.stack import Stack
-from gpurig.findings import BadInput, Faulty, Finding, GpurigError
-from gpurig.image.engine import Engine
+from gpurig.findings import BadInput, Faulty, Finding
 from gpurig.image.oci import full_tag
 from gpurig.lock.file import parse_lock, read_lock
 from gpurig.outputs import require_writable
@@ -162,7 +160,6 @@ def revive(plan: RevivePlan, progress: Progress) -> Revival:
             best = _saved_with_guards(plan, max(attempts, key=lambda it: it.progress))
     if best.trial:
         best = replace(best, built=_build(plan, progress, verify=True))
-    _remove_unused_images(attempts, best)
     return Revival(best, len(attempts), attempts[-1].errors if best.trial else [])
 
 
@@ -268,12 +265,3 @@ def _save(path: Path, content: bytes) -> None:
         raise BadInput.of("spec-exists", problem, "Revive again, to try it as it is.")
     with atomic_write(path) as file:
         file.write(content)
-
-
-def _remove_unused_images(attempts: Sequence[Attempt], best: Attempt) -> None:
-    """Remove the images of the attempts, which lost their tag to the final one."""
-    final = best.built.id if best.built else None
-    for built in (it.built for it in attempts if it.built and it.built.in_engine):
-        if built.id != final:
-            with suppress(GpurigError):
-                Engine().remove_if_untagged(built.id)

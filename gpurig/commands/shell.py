@@ -1,5 +1,6 @@
 """`shell`: opens an image as the calling user, with their folders and GPUs."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -25,13 +26,11 @@ def open_shell(
     shared_memory = shared_memory_bytes(shm_size)
     gpu_options(gpus or ALL)  # Refuses a bad choice before anything starts.
     engine = Engine()
-    if not shutil.which("docker"):
-        remedy = "Install it: `sudo apt-get install docker.io` on Debian or Ubuntu."
-        raise ToolFailed.of("no-engine", "`gpurig shell` needs the docker command.", remedy)
+    client = _client(engine)
     engine.require(tag)
 
     with engine_errors(f"starting {tag}"):
-        options = gpu_options(available_gpus(engine, tag, gpus, progress))
+        options = gpu_options(available_gpus(engine, tag, gpus, progress), engine.is_podman)
         user = caller(engine)
         terminal = sys.stdin.isatty() and sys.stdout.isatty()
         variables = {"HOME": user.home, "USER": user.name} | options.pop("environment", {})
@@ -50,5 +49,15 @@ def open_shell(
         ) as container:
             if user.uid:
                 add_account(container, user, binds)
-            attach = ["docker", "start", "--attach", "--interactive", str(container.id)]
+            attach = [*client, "start", "--attach", "--interactive", str(container.id)]
             return subprocess.run(attach).returncode
+
+
+def _client(engine: Engine) -> list[str]:
+    """Return the command that joins this terminal to a container of the engine."""
+    if shutil.which("docker"):
+        return ["docker"]
+    if engine.is_podman and shutil.which("podman"):
+        return ["podman", f"--url={os.environ.get('DOCKER_HOST') or 'unix:///var/run/docker.sock'}"]
+    remedy = "Install it: `sudo apt-get install docker.io` on Debian or Ubuntu."
+    raise ToolFailed.of("no-engine", "`gpurig shell` needs the docker command.", remedy)

@@ -3,37 +3,45 @@
 The tar that gpurig writes is both an OCI layout and a Docker archive, so that every tool loads it.
 """
 
-import gzip
+import io
 import json
 import os
+import shutil
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
 from gpurig.findings import BadInput
 from gpurig.image.archive_reader import ImageArchive, MissingFile, locate_layer, open_image_archive
-from gpurig.image.entries import Entry, file
+from gpurig.image.compression import Blob, compress
+from gpurig.image.entries import Entry, file, opener
 from gpurig.image.oci import Image, Layer, digest_of, json_bytes
-from gpurig.image.tar_reader import DAMAGE, Span, open_span
+from gpurig.image.tar_reader import DAMAGE, Span, decompressed, open_span
 from gpurig.image.tars import tar_chunks
-from gpurig.store.cache import atomic_write
+from gpurig.store.cache import atomic_write, scratch
 
 _MEDIA = "application/vnd.oci.image"
 
 
-def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[bytes]:
+def archive_chunks(
+    image: Image, tag: str, omitted: Collection[str] = (), blobs: Mapping[str, Blob] | None = None
+) -> Iterator[bytes]:
     """Yield the bytes of an image's archive.
 
-    `omit_lowest` leaves out that many of the bottom layers, for an engine that already has them.
+    `omitted` has the digests of layers to leave out, for an engine that already has them. `blobs`
+    has every layer compressed, to be carried in its place.
     """
+    files = [_layer_file(it, blobs) for it in image.layers]
+    kind = "layer.v1.tar+gzip" if blobs else "layer.v1.tar"
     manifest = json_bytes(
         {
             "schemaVersion": 2,
             "mediaType": f"{_MEDIA}.manifest.v1+json",
             "config": _descriptor("config.v1+json", image.id, len(image.config)),
-            "layers": [_descriptor("layer.v1.tar", it.digest, it.size) for it in image.layers],
+            "layers": [_descriptor(kind, digest, it.size) for digest, it in files],
         }
     )
     names = {
@@ -49,7 +57,7 @@ def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[byt
     for_docker = {
         "Config": _blob(image.id),
         "RepoTags": [tag],
-        "Layers": [_blob(layer.digest) for layer in image.layers],
+        "Layers": [entry.path for _, entry in files],
     }
     return tar_chunks(
         [
@@ -58,32 +66,40 @@ def archive_chunks(image: Image, tag: str, omit_lowest: int = 0) -> Iterator[byt
             file("manifest.json", json_bytes([for_docker])),
             file(_blob(digest_of(manifest)), manifest),
             file(_blob(image.id), image.config),
-            *(
-                Entry(_blob(layer.digest), "file", 0o644, size=layer.size, open=layer.open)
-                for layer in image.layers[omit_lowest:]
-            ),
+            *(entry for digest, entry in files if digest not in omitted),
         ]
     )
 
 
-def write_archive(image: Image, tag: str, path: Path) -> None:
-    with atomic_write(path) as output:
-        output.writelines(archive_chunks(image, tag))
+def _layer_file(layer: Layer, blobs: Mapping[str, Blob] | None) -> tuple[str, Entry]:
+    if blobs:
+        blob = blobs[layer.digest]
+        return blob.digest, file(_blob(blob.digest), blob.path)
+    return layer.digest, Entry(_blob(layer.digest), "file", 0o644, size=layer.size, open=layer.open)
+
+
+def write_archive(image: Image, tag: str, path: Path, compressed: bool = False) -> None:
+    """With `compressed`, each layer is compressed. The archive itself is always a plain tar."""
+    with ExitStack() as stack:
+        blobs = compress(image.layers, stack.enter_context(scratch())) if compressed else None
+        with atomic_write(path) as output:
+            output.writelines(archive_chunks(image, tag, blobs=blobs))
 
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Image]:
-    """Open an archive from gpurig or `docker save`. Its layers are read in place, on demand."""
+    """Open an archive from gpurig or `docker save`. Plain layers are read in place."""
     with path.open("rb") as source, ExitStack() as stack:
         try:
             tarfile.open(fileobj=source, mode="r:").close()
         except tarfile.TarError:
             raise _not_an_archive(path, "it is not an uncompressed tar") from None
         try:
-            image = _image_in(stack.enter_context(open_image_archive(path, locate_layer)), source)
+            archive = stack.enter_context(open_image_archive(path, locate_layer))
+            image = _image_in(archive, source, stack)
         except MissingFile as error:
             raise _not_an_archive(path, f"filename {error.name!r} not found") from None
-        except (*DAMAGE, LookupError, TypeError, AttributeError, OSError) as error:
+        except (*DAMAGE, LookupError, TypeError, AttributeError) as error:
             raise _not_an_archive(path, str(error)) from None
         yield image
 
@@ -109,26 +125,28 @@ def checked_archive(path: Path) -> Iterator[Image]:
         raise BadInput.of("bad-archive", f"{path} is damaged: {error}.", remedy) from None
 
 
-def _image_in(archive: ImageArchive[Span], source: IO[bytes]) -> Image:
+def _image_in(archive: ImageArchive[Span], source: IO[bytes], stack: ExitStack) -> Image:
     def layer(name: str, digest: str, made_by: str) -> Layer:
         span = archive.layer(name)
         with open_span(source, span) as stored:
-            compressed = stored.read(2) == b"\x1f\x8b"
-
-        def open_layer() -> IO[bytes]:
-            stored = open_span(source, span)
-            return cast(IO[bytes], gzip.open(stored)) if compressed else stored
-
-        with open_layer() as content:
-            return Layer(made_by, digest, content.seek(0, os.SEEK_END), open_layer)
+            plain = decompressed(cast(io.BufferedReader, stored))
+            if plain is stored:
+                return Layer(made_by, digest, span.size, partial(open_span, source, span))
+            # A layer's files are read in any order, which a compressed stream does not allow.
+            path = stack.enter_context(scratch()) / "layer.tar"
+            with path.open("wb") as copy:
+                shutil.copyfileobj(plain, copy, 1 << 20)
+        return Layer(made_by, digest, path.stat().st_size, opener(path))
 
     config_name, layer_names = archive.docker_manifest()
     config = archive.document(config_name)
     parsed = json.loads(config)
     digests = parsed["rootfs"]["diff_ids"]
-    steps = [step for step in parsed.get("history", ()) if not step.get("empty_layer")]
+    steps = [step for step in parsed.get("history") or () if not step.get("empty_layer")]
     names = [step.get("created_by", "").removeprefix("gpurig ") for step in steps]
-    listed = zip(layer_names, digests, names or digests, strict=True)
+    # The history is optional, and says nothing about the layers unless it has a step for each.
+    names = names if len(names) == len(digests) else digests
+    listed = zip(layer_names, digests, names, strict=True)
     return Image(config, tuple(layer(*parts) for parts in listed))
 
 

@@ -8,18 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import docker
 import requests
-from docker.errors import APIError, DockerException, ImageNotFound
+from docker.context.config import get_current_context_name
+from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.models.containers import Container
+from docker.utils import version_gte
 from urllib3.exceptions import HTTPError
 
 from gpurig.findings import BadInput, ToolFailed
-from gpurig.image.archive import archive_chunks
+from gpurig.image.archive import archive_chunks, open_archive
 from gpurig.image.oci import Image
 from gpurig.image.owners import has_died, own_name
+from gpurig.store.cache import scratch
 
 # Every image and container that gpurig makes carries this label.
 LABEL = "io.gpurig.kind"
@@ -31,6 +35,8 @@ _TEMPORARY = "gpurig-temporary"
 _FAILURES = (DockerException, requests.RequestException, HTTPError, ConnectionError)
 _TIMEOUT_SECONDS = 1800
 _REMOVAL_SECONDS = 60
+# Sending less than this is quicker than asking what the engine has.
+_WORTH_OMITTING_BYTES = 100_000
 _INSTALL = (
     "`sudo apt-get install docker.io` on Debian or Ubuntu, `sudo dnf install moby-engine` on "
     "Fedora. Then run `sudo usermod -aG docker $USER`, and log in again."
@@ -66,19 +72,19 @@ class Engine:
 
     def __init__(self) -> None:
         try:
-            self.client = docker.from_env()
+            self.client = docker.from_env(use_ssh_client=True)
         except DockerException as error:
             raise _unavailable(str(error)) from None
         self.client.api.timeout = _TIMEOUT_SECONDS
 
     def load(self, image: Image, tag: str) -> None:
-        """Load an image under a tag, skipping the bottom layers that the engine has if it can."""
+        """Load an image under a tag, sending only the layers that the engine lacks if it can."""
         self.sweep()
-        with engine_errors(f"loading {tag}"):
-            if present := self._count_loaded_layers(image):
+        with engine_errors(f"loading {tag}"), self._replacing(tag):
+            if held := self._held_layers(image):
                 with suppress(DockerException):
-                    return self._send(archive_chunks(image, tag, omit_lowest=present))
-            return self._send(archive_chunks(image, tag))
+                    return self._send(archive_chunks(image, tag, omitted=held), tag)
+            return self._send(archive_chunks(image, tag), tag)
 
     @contextmanager
     def loaded(self, image: Image) -> Iterator[str]:
@@ -97,10 +103,33 @@ class Engine:
             with suppress(*_FAILURES):
                 self.client.images.remove(tag)
 
+    @contextmanager
+    def saved(self, tag: str) -> Iterator[Image]:
+        """Copy an image out of the engine, and open it for the length of the context."""
+        with scratch() as folder:
+            with engine_errors(f"saving {tag}"), (folder / "image.tar").open("wb") as file:
+                file.writelines(self.client.api.get_image(tag))
+            with open_archive(folder / "image.tar") as image:
+                yield image
+
     def tag(self, image: str, tag: str) -> None:
         name, _, version = tag.rpartition(":")
-        with engine_errors(f"tagging {tag}"):
+        with engine_errors(f"tagging {tag}"), self._replacing(tag):
             self.client.api.tag(image, name, version)
+
+    @contextmanager
+    def _replacing(self, tag: str) -> Iterator[None]:
+        """Afterwards remove the image that had the tag, if gpurig built it and it has no other."""
+        try:
+            earlier = self.client.api.inspect_image(tag)
+        except NotFound:
+            earlier = None
+        yield
+        # An image that is built FROM one of gpurig's inherits the label, but not the top layer.
+        if earlier and LABEL in (earlier["Config"].get("Labels") or ()):
+            with suppress(APIError):
+                if self.client.api.history(earlier["Id"])[0]["CreatedBy"].startswith("gpurig "):
+                    self.remove_if_untagged(earlier["Id"])
 
     def remove_if_untagged(self, image: str) -> None:
         """Remove an image that has lost its tag, unless it is gone or a container uses it."""
@@ -192,21 +221,47 @@ class Engine:
                 raise
             self.client.api.wait(container, timeout=_REMOVAL_SECONDS, condition="removed")
 
-    def _send(self, archive: Iterator[bytes]) -> None:
+    def _send(self, archive: Iterator[bytes], tag: str) -> None:
         messages = list(self.client.api.load_image(archive, quiet=True))
         for message in messages:
             if "error" in message:
                 raise DockerException(message["error"])
+            # containerd's store reports this as ordinary output, and keeps the tag.
+            if message.get("stream", "").startswith("Error unpacking"):
+                raise DockerException(message["stream"].strip())
         if not messages:
             raise DockerException("it did not confirm the image.")
+        if self.uses_containerd and self.reuses_layers and not self._is_whole(tag):
+            raise DockerException("it lacks some of the image's layers.")
+
+    def _is_whole(self, tag: str) -> bool:
+        """containerd runs an image whose layers it has only unpacked, but cannot save it."""
+        api = self.client.api
+        url = f"{api.base_url}/v{api.api_version}/images/{tag}/json"
+        manifests = api.get(url, params={"manifests": 1}).json().get("Manifests")
+        return bool(manifests) and all(it["Available"] for it in manifests)
+
+    @property
+    def uses_containerd(self) -> bool:
+        return "io.containerd.snapshotter" in str(self._info.get("DriverStatus"))
 
     @property
     def reuses_layers(self) -> bool:
         """Whether an archive may leave out the layers that the engine already has.
 
-        containerd's store accepts such an archive, but may then be unable to export the image.
+        Before API 1.48, containerd's store cannot be asked whether the result is whole.
         """
-        return "io.containerd.snapshotter" not in str(self._info.get("DriverStatus"))
+        return not self.uses_containerd or version_gte(self.client.api.api_version, "1.48")
+
+    @cached_property
+    def is_podman(self) -> bool:
+        with engine_errors("asking for its version"):
+            return any("Podman" in it["Name"] for it in self.client.version().get("Components", ()))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the engine is reached through a socket on this machine."""
+        return bool(self.client.api.base_url == "http+docker://localhost")
 
     @property
     def stores_through_fuse(self) -> bool:
@@ -219,31 +274,41 @@ class Engine:
         with engine_errors("asking for its storage driver"):
             return dict(self.client.info())
 
-    def _count_loaded_layers(self, image: Image) -> int:
-        """Return how many of the image's bottom layers the engine has in an image of gpurig's."""
-        if not self.reuses_layers:
-            return 0
-        most = 0
+    def _held_layers(self, image: Image) -> set[str]:
+        """Return the digests of the layers that the engine can take from an image of gpurig's."""
+        if not self.reuses_layers or sum(it.size for it in image.layers) < _WORTH_OMITTING_BYTES:
+            return set()
+        wanted, held = [it.digest for it in image.layers], set[str]()
         for known in self.client.api.images(quiet=True, filters={"label": LABEL}):
-            with suppress(ImageNotFound):
+            with suppress(NotFound):
                 present = self.client.api.inspect_image(known)["RootFS"].get("Layers", [])
-                same = (
-                    digest == it.digest for digest, it in zip(present, image.layers, strict=False)
-                )
-                most = max(most, sum(takewhile(bool, same)))
-        return most
+                if self.uses_containerd:
+                    held.update(set(present) & set(wanted))
+                else:
+                    # The other stores know a layer only together with all those below it.
+                    held.update(wanted[: sum(takewhile(bool, map(eq, present, wanted)))])
+        return held
 
 
 def _unavailable(error: str) -> EngineUnavailable:
-    if "Permission denied" in error:
+    if "Permission denied" in error and "ssh" not in error.lower():
         problem = "You may not use the Docker engine."
         remedy = "Join its group with `sudo usermod -aG docker $USER`, and log in again."
     elif os.environ.get("DOCKER_HOST"):
-        problem = f"No Docker engine answers at DOCKER_HOST ({os.environ['DOCKER_HOST']})."
+        problem = f"No Docker engine answers at DOCKER_HOST ({os.environ['DOCKER_HOST']}): {error}"
         remedy = "Start that engine, or unset DOCKER_HOST. To install one: " + _INSTALL
+    elif (context := get_current_context_name()) != "default":
+        problem = f"No Docker engine answers in the Docker context {context}: {error}"
+        remedy = "Start that engine, or run `docker context use default`."
     elif shutil.which("dockerd"):
         problem = "The Docker engine is installed, but not running."
         remedy = "Start it with `sudo systemctl start docker`."
+    elif shutil.which("podman"):
+        problem = "Podman is installed, but gpurig was not given its socket."
+        remedy = (
+            "Run `systemctl --user start podman.socket`, and "
+            "`export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/podman/podman.sock`."
+        )
     else:
         problem = "No Docker engine is installed."
         remedy = "Install it: " + _INSTALL

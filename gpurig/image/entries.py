@@ -51,7 +51,13 @@ class Entry:
 
     def same_as(self, other: "Entry | None") -> bool:
         """Return whether the two entries are equal in content as well as in metadata."""
-        return other is not None and self == other and self.sha256() == other.sha256()
+        if other is None or self != other:
+            return False
+        if not self.size:
+            return True
+        with self.open() as ours, other.open() as theirs:
+            chunks = iter(partial(ours.read, 1 << 20), b"")
+            return all(chunk == theirs.read(len(chunk)) for chunk in chunks)
 
 
 def content_sha256(open_content: Callable[[], IO[bytes]]) -> str:

@@ -1,4 +1,4 @@
-"""Pushes an image to a registry through the engine, so that its certificates and proxy apply."""
+"""Pushes through the engine, for a registry that needs the engine's certificates or proxy."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from gpurig.findings import ToolFailed
 from gpurig.image.engine import Engine, engine_errors
 from gpurig.progress import Progress
 
-_REFUSED = re.compile(r"unauthorized|denied|credentials|authentication|authorization", re.I)
+_REFUSED = re.compile(r"unauthorized|denied|forbidden|credentials|authenticat|authorization", re.I)
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Pushed:
 def push(engine: Engine, source: str, name: str, progress: Progress) -> Pushed:
     """Push the engine's image `source` to a registry as `name`, which must include a version."""
     repository, _, version = name.rpartition(":")
-    registry, _ = auth.resolve_repository_name(repository)
-    credentials = _credentials(registry)
+    login = credentials(registry_of(name))
     with (
         engine_errors(f"pushing {name}"),
         _temporarily_tagged(engine, source, name),
@@ -45,10 +44,10 @@ def push(engine: Engine, source: str, name: str, progress: Progress) -> Pushed:
         digest, statuses = None, {}
         reports: dict[str, Callable[[int], None]] = {}
         for message in engine.client.api.push(
-            repository, version, stream=True, auth_config=credentials, decode=True
+            repository, version, stream=True, auth_config=login, decode=True
         ):
             if error := message.get("error") or message.get("errorDetail", {}).get("message"):
-                raise _failure(name, registry, error)
+                raise push_failure(name, error)
             status = message.get("status", "")
             if named := re.search(r"digest: (sha256:[0-9a-f]{64})", status):
                 digest = named[1]
@@ -63,16 +62,6 @@ def push(engine: Engine, source: str, name: str, progress: Progress) -> Pushed:
             raise DockerException("it reported no digest.")
     skipped = sum("already exists" in it.lower() or "Mounted" in it for it in statuses.values())
     return Pushed(name, digest, list(statuses.values()).count("Pushed"), skipped)
-
-
-def _credentials(registry: str) -> dict[str, Any]:
-    """Return the credentials that `docker login` left in config.json or a credential helper."""
-    try:
-        return dict(auth.load_config().resolve_authconfig(registry) or {})
-    except (DockerException, ValueError) as error:
-        problem = f"Docker's credentials for {registry} cannot be read: {error}"
-        remedy = "Mend Docker's config.json, or install the credential helper that it names."
-        raise ToolFailed.of("push-refused", problem, remedy) from None
 
 
 @contextmanager
@@ -96,8 +85,23 @@ def _temporarily_tagged(engine: Engine, source: str, name: str) -> Iterator[None
                 api.remove_image(name)
 
 
-def _failure(name: str, registry: str, error: str) -> ToolFailed:
+def credentials(registry: str) -> dict[str, Any]:
+    """Return the credentials that `docker login` left in config.json or a credential helper."""
+    try:
+        return dict(auth.load_config().resolve_authconfig(registry) or {})
+    except (DockerException, ValueError) as error:
+        problem = f"Docker's credentials for {registry} cannot be read: {error}"
+        remedy = "Mend Docker's config.json, or install the credential helper that it names."
+        raise ToolFailed.of("push-refused", problem, remedy) from None
+
+
+def registry_of(name: str) -> str:
+    return str(auth.resolve_repository_name(name.rpartition(":")[0])[0])
+
+
+def push_failure(name: str, error: str) -> ToolFailed:
     if _REFUSED.search(error):
+        registry = registry_of(name)
         remedy = f"Run `docker login {registry}`, as someone who may write to that repository."
         return ToolFailed.of("push-refused", f"{registry} refused {name}: {error}", remedy)
     remedy = (

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple, Self, cast
 
 import zstandard
+from isal import igzip, isal_zlib
 
 Buffer = bytes | mmap.mmap
 
@@ -24,6 +25,7 @@ DAMAGE = (
     tarfile.TarError,
     gzip.BadGzipFile,
     zlib.error,
+    cast(type[Exception], isal_zlib.error),
     lzma.LZMAError,
     zstandard.ZstdError,
     EOFError,
@@ -35,7 +37,7 @@ _LONGEST_PATH = 4096
 _LARGEST_HEADER = 1 << 20
 _HEADER_TYPES = (b"x", b"g", b"X", b"L", b"K")
 _DECOMPRESSORS: dict[bytes, Any] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": igzip.open,
     b"\x28\xb5\x2f\xfd": lambda it: zstandard.ZstdDecompressor().stream_reader(
         it, read_across_frames=True, closefd=False
     ),
@@ -142,6 +144,13 @@ def head_of(source: Window | io.BufferedReader) -> bytes:
     return source.peek(tarfile.BLOCKSIZE)[: tarfile.BLOCKSIZE]
 
 
+def decompressed(source: Window | io.BufferedReader) -> IO[bytes]:
+    """Return a stream of the plain bytes, which is `source` itself if it is not compressed."""
+    head = head_of(source)
+    found = (it(source) for magic, it in _DECOMPRESSORS.items() if head.startswith(magic))
+    return cast(IO[bytes], next(found, source))
+
+
 def walk_tar(
     source: Window | io.BufferedReader,
 ) -> Iterator[tuple[tarfile.TarInfo, Window | io.BufferedReader | None]]:
@@ -150,10 +159,7 @@ def walk_tar(
     Content that comes as a `Window` stays readable. Content that comes as a stream is readable only
     until the next entry is asked for. A damaged tar raises one of `DAMAGE`.
     """
-    head, stream = head_of(source), cast(IO[bytes], source)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if head.startswith(magic):
-            stream = decompress(source)
+    stream = decompressed(source)
     window = stream if isinstance(stream, Window) else None
     with tarfile.open(
         fileobj=stream,

@@ -1,9 +1,8 @@
 """Builds the planned layers that are not in the cache."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -12,13 +11,14 @@ from typing import TypeVar
 from gpurig.image.base_image import stored_layer
 from gpurig.image.entries import Entry
 from gpurig.image.oci import Layer
-from gpurig.image.unpack import unpack
 from gpurig.layers.bridge import bridge_entries, compile_bridge, require_complete
 from gpurig.layers.cache import cached_layer, save_layer
 from gpurig.layers.conda import install_packages, package_entries, prefix_entries, python_entries
 from gpurig.layers.debian import apt_entries, base_apt_entries, os_entries
-from gpurig.layers.environment import BUILD_TOOLS, PREFIX, Layout
+from gpurig.layers.environment import BUILD_TOOLS, Layout
 from gpurig.layers.from_source import SourceBuilder
+from gpurig.layers.interpreter import interpreter_of
+from gpurig.layers.library_links import linked_to_wheels
 from gpurig.layers.nvcc import kernel_cache_entries, nvcc_entries
 from gpurig.layers.plan import LayerPlan, plan_layers
 from gpurig.layers.project import built_wheel, project_entries, stage_step
@@ -85,13 +85,12 @@ def build_layers(
             on_lowest([layers[plan.key] for plan in ready])
 
     if todo:
-        with scratch() as shared:
-            builder = _Builder(lock, store, sandbox, shared)
-            Schedule(todo, layers).run(
-                partial(store.ensure, files, partial(addresses, lock)),
-                lambda plan: builder.build(plan, [layers[it.key] for it in plan.needs], todo),
-                on_built,
-            )
+        builder = _Builder(lock, store, sandbox)
+        Schedule(todo, layers).run(
+            partial(store.ensure, files, partial(addresses, lock)),
+            lambda plan: builder.build(plan, [layers[it.key] for it in plan.needs], todo),
+            on_built,
+        )
     # Two plans with the same key share one layer, but each keeps its name.
     return [replace(layers[plan.key], name=plan.name) for plan in plans]
 
@@ -115,9 +114,6 @@ class _Builder:
     lock: Lock
     store: Store
     sandbox: Callable[[], Sandbox]
-    # A scratch folder for the whole build, into which the Python layer is unpacked once.
-    shared: Path
-    unpacking: threading.Lock = field(default_factory=threading.Lock)
 
     def build(
         self, plan: LayerPlan, needs: Sequence[Layer], missing: Sequence[LayerPlan]
@@ -142,6 +138,8 @@ class _Builder:
                 if isinstance(contents, AbstractContextManager)
                 else contents
             )
+            if plan.site_packages:
+                entries = linked_to_wheels(entries, plan.links_to, plan.site_packages, self.store)
             return {plan.key: save_layer(plan.name, plan.key, entries)}
 
     def _build_wheels(self, plans: Sequence[LayerPlan], needs: Sequence[Layer]) -> dict[str, Layer]:
@@ -186,9 +184,7 @@ class _Builder:
             case "files":
                 return project_entries(_packages_of(Archive, plan)[0], store)
         wheels = self._wheel_files(plan, needs, work)
-        return wheel_entries(
-            wheels, python, self._interpreter(needs[0]), work, layout, plan.features
-        )
+        return wheel_entries(wheels, python, interpreter_of(needs[0]), work, layout, plan.features)
 
     def _wheel_files(self, plan: LayerPlan, needs: Sequence[Layer], work: Path) -> list[WheelFile]:
         """Return the wheels that the layer installs, each with the files to leave out of it."""
@@ -215,7 +211,7 @@ class _Builder:
         if plan.bridge:
             library = compile_bridge(plan.bridge, debs, store, self.sandbox(), work)
             require_complete(plan.bridge, library, *self._wheel_files(plan, needs, work))
-            interpreter = self._interpreter(needs[0])
+            interpreter = interpreter_of(needs[0])
             return bridge_entries(plan.bridge, library, self.lock.python, interpreter, work)
         if plan.kind == "os":
             return os_entries(debs, store, self.sandbox(), work)
@@ -232,7 +228,7 @@ class _Builder:
         python = next(
             it for it, need in zip(needs, plan.needs, strict=True) if need.kind == "python"
         )
-        version, interpreter = self.lock.python, self._interpreter(python)
+        version, interpreter = self.lock.python, interpreter_of(python)
         with self._source_builder(plan, needs).step_run(step) as output:
             wheels = stage_step(step.name, output, work)
             (work / "files").mkdir(exist_ok=True)
@@ -240,15 +236,6 @@ class _Builder:
                 *compiled_entries(work / "files", version, interpreter),
                 *wheel_entries(wheels, version, interpreter, work, plan.layout, plan.features),
             ]
-
-    def _interpreter(self, python_layer: Layer) -> Path:
-        """Return the path of the image's Python, unpacking its layer on the first call."""
-        root = self.shared / "python"
-        with self.unpacking:
-            if not root.exists():
-                with python_layer.entries() as entries:
-                    unpack(entries, root, keep_owners=False)
-        return root / PREFIX.lstrip("/") / "bin" / "python"
 
 
 def _packages_of(kind: type[_PackageT], plan: LayerPlan) -> list[_PackageT]:

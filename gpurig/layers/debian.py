@@ -62,7 +62,7 @@ def os_entries(
         extracted_root(debs, store, work), _SCRIPTS / "install_base.sh", deb_inputs(debs, store)
     )
     with _files_after(job, sandbox) as entries:
-        yield entries
+        yield list(map(_relinked, entries))
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def apt_entries(
     base = _flattened(system, work)
     job = Job(base, _SCRIPTS / "install_extra.sh", inputs)
     with _files_after(job, sandbox) as after, base.entries() as before:
-        yield changed_entries(before, after)
+        yield list(map(_relinked, changed_entries(before, after)))
 
 
 @contextmanager
@@ -105,7 +105,7 @@ def base_apt_entries(
         inputs = deb_inputs([deb for deb in debs if deb.name not in installed], store)
         with _files_after(Job(root, _SCRIPTS / "install_extra.sh", inputs), sandbox) as after:
             before = (it for it in files.values() if not _VOLATILE.fullmatch(it.path))
-            yield changed_entries(before, after)
+            yield list(map(_relinked, changed_entries(before, after)))
 
 
 def _flattened(layers: Sequence[Layer], work: Path) -> Layer:
@@ -154,7 +154,7 @@ def _files_after(job: Job, sandbox: Sandbox) -> Iterator[list[Entry]]:
                 f"dpkg failed in the sandbox (status {process.returncode}):\n{last_lines(process)}",
                 "The sandbox has no network: a package that downloads as it installs cannot work.",
             )
-        yield [_relinked(entry) for entry in result.files() if not _VOLATILE.fullmatch(entry.path)]
+        yield [entry for entry in result.files() if not _VOLATILE.fullmatch(entry.path)]
 
 
 def _relinked(entry: Entry) -> Entry:

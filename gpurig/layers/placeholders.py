@@ -31,7 +31,10 @@ def library_placeholders(cuda: Layer) -> Iterator[Entry]:
         for entry in entries:
             if posixpath.dirname(entry.path) != CUDA_LIBRARIES.lstrip("/"):
                 continue
-            if entry.kind == "symlink":
+            if entry.kind == "symlink" and entry.target.startswith("/"):
+                # It leads into a wheel, where each library has its soname as its name.
+                yield file(entry.path, placeholder_library(posixpath.basename(entry.target)))
+            elif entry.kind == "symlink":
                 yield entry
             elif entry.kind == "file" and (soname := _soname(entry)):
                 yield file(entry.path, placeholder_library(soname))

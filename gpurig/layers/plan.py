@@ -13,9 +13,16 @@ from typing import Literal
 from gpurig.frameworks import PACKAGES, enabled_bridges, enabled_frameworks, names_a_framework
 from gpurig.frameworks.bridges import Bridge
 from gpurig.layers.cache import layer_key
-from gpurig.layers.environment import IMAGE_LAYOUT, Layout, build_variables, step_variables
+from gpurig.layers.environment import (
+    IMAGE_LAYOUT,
+    Layout,
+    build_variables,
+    site_packages,
+    step_variables,
+)
 from gpurig.layers.extension_variables import extension_variables
 from gpurig.lock.model import (
+    LINKED_LIBRARIES,
     Base,
     CondaPackage,
     Extension,
@@ -89,6 +96,9 @@ class LayerPlan:
     bridge: Bridge | None = None
     # For a borrowed nvcc and the extensions that it compiles: the release of the image's toolkit.
     toolkit_release: str | None = None
+    # For a toolkit: the wheels whose libraries it links to, in place of holding its own.
+    links_to: tuple[Wheel, ...] = ()
+    site_packages: str | None = None
 
     @cached_property
     def key(self) -> str:
@@ -101,7 +111,8 @@ class LayerPlan:
         base = self.from_base and self.from_base[0].layers[self.from_base[1]]
         bridge = self.bridge and self.bridge.name
         details = (self.layout.prefix, yields, self.variables, step, base, self.features, bridge)
-        return layer_key(self.kind, pins, needs, installer, *details, self.toolkit_release)
+        links = ([it.sha256 for it in self.links_to], self.site_packages)
+        return layer_key(self.kind, pins, needs, installer, *details, self.toolkit_release, links)
 
     @cached_property
     def bench(self) -> str:
@@ -116,6 +127,7 @@ class LayerPlan:
     def own_files(self) -> list[Pinned]:
         """The files from the store that this layer reads directly."""
         files: list[Pinned] = [*self.packages, *(winner for _, winner in self.yields)]
+        files += self.links_to
         files += [self.installer.pinned] if self.installer else []
         return files + ([self.from_base[0]] if self.from_base else [])
 
@@ -148,7 +160,10 @@ class Planner:
         self._wheel_plan = partial(LayerPlan, layout=layout, features=lock.features)
         self._os = os_plan(lock)
         libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
-        self._cuda = [_cuda_plan(lock), *(plan for plan in libraries if plan.packages)]
+        self._cuda = [
+            _with_links(_cuda_plan(lock), lock, layout),
+            *(plan for plan in libraries if plan.packages),
+        ]
         packages, big = _conda_plan(lock, "python", "python").packages, _big_conda_packages(lock)
         self._python = self._plan("python", "python", tuple(it for it in packages if it not in big))
         self._big_conda = [self._conda_package(it) for it in big]
@@ -212,7 +227,10 @@ class Planner:
         tools += [
             it for it in self._big_conda if extension or not names_a_framework(it.packages[0].name)
         ]
-        needs = (self._os, *tools, self._python, *self._build_requirements(source.build))
+        # The framework that a build requires brings the wheels that the toolkit links to again.
+        keys = {it.key for it in tools}
+        required = (it for it in self._build_requirements(source.build) if it.key not in keys)
+        needs = (self._os, *tools, self._python, *required)
         if extension:
             variables = extension_variables(lock, self._layout, source)
         else:
@@ -228,6 +246,13 @@ class Planner:
             toolkit_release=series(lock.cuda) if borrows_nvcc else None,
         )
 
+    @property
+    def _toolkit(self) -> list[LayerPlan]:
+        """The toolkit's layers, with those of the wheels that it links to."""
+        linked, pypi = set(self._cuda[0].links_to), self._lock.pypi
+        wheels = self._wheels(pypi.wheels, pypi.added)
+        return [*self._cuda, *(it for it in wheels if not linked.isdisjoint(it.packages))]
+
     def _conda_package(self, package: CondaPackage) -> LayerPlan:
         """It needs at most the interpreter, so it is the same whatever else conda installs."""
         has_modules = re.search(r"py[0-9]", package.file)
@@ -237,14 +262,14 @@ class Planner:
     def _ordinary_tools(self, source: Source, uses_nvcc: bool) -> list[LayerPlan]:
         debian_gcc = _DEBIAN_COMPILERS & {it.partition("=")[0] for it in self._lock.debian.requests}
         tools = [*self._apt] if source.compiles and debian_gcc else []
-        tools += self._cuda if uses_nvcc else []
+        tools += self._toolkit if uses_nvcc else []
         return tools + (self._compiler if uses_nvcc or (source.compiles and not debian_gcc) else [])
 
     def _extension_tools(self, extension: Extension) -> list[LayerPlan]:
         if (compiler := self._lock.extension_compiler) is None:
-            return [*self._cuda, *self._compiler]
+            return [*self._toolkit, *self._compiler]
         gcc = self._plan("extension-compiler", "compiler", compiler.packages, is_scaffold=True)
-        return [*self._cuda, gcc, *(self._nvcc if extension.nvcc else [])]
+        return [*self._toolkit, gcc, *(self._nvcc if extension.nvcc else [])]
 
     def _wheels(self, wheels: Sequence[Wheel], added: Sequence[str] = ()) -> list[LayerPlan]:
         """Plan a layer for each big wheel, followed by two layers of small wheels.
@@ -341,6 +366,13 @@ def _cuda_plan(lock: Lock) -> LayerPlan:
     if lock.debian_toolkit:
         return LayerPlan("cuda", "debian-toolkit", lock.debian.toolkit)
     return _conda_plan(lock, "cuda", "cuda")
+
+
+def _with_links(toolkit: LayerPlan, lock: Lock, layout: Layout) -> LayerPlan:
+    if LINKED_LIBRARIES not in lock.features:
+        return toolkit
+    folder = layout.moved(site_packages(lock.python))
+    return replace(toolkit, links_to=lock.library_wheels, site_packages=folder)
 
 
 def _conda_plan(lock: Lock, name: str, kind: Kind) -> LayerPlan:

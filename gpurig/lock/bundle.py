@@ -5,23 +5,29 @@ import json
 import re
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 
+from isal import igzip
+
 from gpurig.findings import BadInput
-from gpurig.image.entries import Entry, file, read_tar
+from gpurig.image.compression import compress
+from gpurig.image.entries import Entry, file, opener, read_tar
+from gpurig.image.oci import Layer
+from gpurig.image.tar_reader import DAMAGE
 from gpurig.image.tars import tar_chunks
 from gpurig.lock.file import lock_bytes, parse_lock
 from gpurig.lock.model import Lock
 from gpurig.spec.dotfiles import Dotfile
 from gpurig.spec.model import render
-from gpurig.store.cache import atomic_write
+from gpurig.store.cache import atomic_write, scratch
 from gpurig.store.store import Pinned, Store
 
-FORMAT = 1
+# A bundle has format 2 only if it holds a compressed file, which format 1 does not allow.
+FORMAT = 2
 MOST_MEMBERS = 100_000
 # The limit for all members outside store/, which are read into memory. It leaves room for the lock
 # and the dotfiles, which may take 20 MB each.
@@ -53,11 +59,13 @@ class Bundle:
         Members are looked up by sha256, so a name in the bundle is never used as a path on disk.
         """
         for pinned in store.lacking(wanted):
-            if (entry := self.entries.get(_STORE + pinned.sha256)) is None:
+            name = _STORE + pinned.sha256
+            if (entry := self.entries.get(name) or self.entries.get(f"{name}.gz")) is None:
                 raise _bad_bundle(self.path, f"it lacks {pinned.file}")
-            with entry.open() as content:
-                if not store.add(pinned, content):
-                    raise _bad_bundle(self.path, f"{pinned.file} does not match its sha256")
+            with entry.open() as content, suppress(*DAMAGE):
+                if store.add(pinned, content if entry.path == name else igzip.open(content)):
+                    continue
+            raise _bad_bundle(self.path, f"{pinned.file} does not match its sha256")
 
 
 def write_bundle(
@@ -73,10 +81,15 @@ def write_bundle(
     documents += [
         file(_DOTFILES + it.path, it.content, 0o755 if it.executable else 0o644) for it in dotfiles
     ]
-    index = {"format": FORMAT, "gpurig": version("gpurig"), "name": name}
+    files = list(files)
+    # A base image, a repository and a project are pinned as plain tars.
+    paths = {it.sha256: store.path(it) for it in files if it.file.endswith(".tar")}
+    tars = [Layer("", it, path.stat().st_size, opener(path)) for it, path in paths.items()]
+    index = {"format": FORMAT if tars else 1, "gpurig": version("gpurig"), "name": name}
     index["sha256"] = {entry.path: entry.sha256() for entry in documents}
-    stored = [file(_STORE + pinned.sha256, store.path(pinned)) for pinned in files]
-    with atomic_write(path) as output:
+    stored = [file(_STORE + it.sha256, store.path(it)) for it in files if it.sha256 not in paths]
+    with scratch() as folder, atomic_write(path) as output:
+        stored += [file(f"{_STORE}{key}.gz", it.path) for key, it in compress(tars, folder).items()]
         index_entry = file(_INDEX, json.dumps(index, indent=2, sort_keys=True) + "\n")
         output.writelines(tar_chunks([index_entry, *documents, *stored], add_parents=False))
 
@@ -130,9 +143,12 @@ def _parse_bundle(path: Path, entries: Mapping[str, Entry]) -> Bundle:
         case {"format": int(bundle_format)} if bundle_format > FORMAT:
             problem = f"{path} has format {bundle_format}, and this gpurig reads up to {FORMAT}."
             raise BadInput.of("bad-bundle", problem, "Upgrade gpurig.")
-        case {"format": 1, "name": str(name), "gpurig": str(made_by), "sha256": dict(hashes)} if (
-            _NAME.fullmatch(name) and _LOCK in hashes
-        ):
+        case {
+            "format": 1 | 2,
+            "name": str(name),
+            "gpurig": str(made_by),
+            "sha256": dict(hashes),
+        } if _NAME.fullmatch(name) and _LOCK in hashes:
             documents = {document: read(document) for document in sorted(hashes)}
         case _:
             raise ValueError(f"{_INDEX} is damaged")

@@ -28,6 +28,10 @@ _LAYERS = {
     "nccl": re.compile(r"nccl"),
 }
 
+# A feature of a lock: the toolkit links to the libraries of these wheels, and has no second copy.
+LINKED_LIBRARIES: Final = "linked-cuda-libraries"
+_LIBRARY_WHEELS = re.compile(r"nvidia-(cu(blas|fft|rand|solver|sparse)|nvjitlink)(-cu[0-9]+)?")
+
 Suite = Literal["bookworm", "bookworm-security"]
 # A lock can come from anyone, and its values become paths, URLs and command arguments, so the
 # characters that they may hold are restricted.
@@ -282,7 +286,7 @@ class Lock(Record):
     base: Base | None = None
     # The sha256 of each input from the user's disk: the requirements, and each file or folder.
     inputs: Annotated[dict[str, Sha256], _SORTED] = {}
-    # The frameworks, patches and bridges that shape the image. See `frameworks.IMPLIED_FEATURES`.
+    # The frameworks, patches and rules that shape the image. See `frameworks.IMPLIED_FEATURES`.
     features: tuple[Word, ...] = ()
     # The whole of the sandbox in which bridges are compiled.
     bridge_compiler: tuple[Deb, ...] = ()
@@ -355,6 +359,11 @@ class Lock(Record):
     def wheel_of(self, package: FrameworkPackage) -> Wheel | None:
         """The wheel that holds a framework, whichever of its distributions that is."""
         return next((it for it in self.pypi.wheels if package.is_held_by(it.name)), None)
+
+    @property
+    def library_wheels(self) -> tuple[Wheel, ...]:
+        """NVIDIA's wheels of the big libraries that a toolkit has as well."""
+        return tuple(it for it in self.pypi.wheels if _LIBRARY_WHEELS.fullmatch(it.name))
 
     def wheel(self, name: str) -> Wheel | None:
         return next((wheel for wheel in self.pypi.wheels if wheel.name == name), None)

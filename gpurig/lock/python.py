@@ -1,6 +1,7 @@
 """Locks a spec's Python packages, resolving those from indexes, URLs and folders as one set."""
 
 import re
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -92,12 +93,13 @@ def lock_python(
     direct: Sequence[tuple[Line, Archive]],
     preferred: Mapping[str, str],
     store: Store,
+    earlier: PypiLock | None = None,
 ) -> PypiLock:
     """Resolve and pin the Python packages, and record their overlaps and system libraries.
 
     `from_conda` lists the Python packages that conda installs. `direct` pairs each requirement that
     names a URL or a path with its pinned file. `preferred` holds the versions to keep where they
-    still fit.
+    still fit. What the `earlier` lock records of its wheels is not read from them again.
     """
     requirements = sources.requirements if sources else Requirements()
     request = replace(resolve_request(spec, requirements, python), preferred=preferred)
@@ -116,16 +118,30 @@ def lock_python(
     for framework in (it for it in CATALOGS if it.package.only_by_key):
         _require_fitting_build(spec, framework, wheels, pins)
     inspected = worth_reading(sorted(wheels, key=lambda it: it.name))
-    solver.fetch([wheel for wheel in inspected if not wheel.origin])
+    known = earlier if earlier and set(earlier.wheels) <= set(wheels) else None
+    new = [it for it in inspected if not known or it not in known.wheels]
+    absent = (it for it in inspected if it in new or not _seems_stored(it, store))
+    solver.fetch([wheel for wheel in absent if not wheel.origin])
     overlapping = overlaps(inspected, store)
+    if known and known.overlaps == overlapping:
+        libraries = dict(known.libraries)
+        for library, name in system_libraries(new, (), store).items():
+            libraries[library] = max(name, libraries.get(library, name))
+    else:
+        libraries = system_libraries(inspected, overlapping, store)
     return PypiLock(
         requests=pypi_requests(spec),
         wheels=tuple(sorted(wheels, key=lambda it: it.name)),
         sources=tuple(_against(wheels, it) for it in sorted(to_build, key=lambda it: it.name)),
         as_of=spec.as_of,
         overlaps=overlapping,
-        libraries=system_libraries(inspected, overlapping, store),
+        libraries=libraries,
     )
+
+
+def _seems_stored(wheel: Wheel, store: Store) -> bool:
+    """Only its list of files is read, which is far quicker than checking its hash."""
+    return zipfile.is_zipfile(store.path(wheel))
 
 
 def _against(installed: Sequence[Wheel], source: Source) -> Source:

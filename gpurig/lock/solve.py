@@ -15,6 +15,7 @@ from gpurig.lock.extensions import lock_borrowed_nvcc, lock_extension_compiler
 from gpurig.lock.installer import pin_installer
 from gpurig.lock.model import (
     FORMAT,
+    LINKED_LIBRARIES,
     Archive,
     BorrowedNvcc,
     CondaLock,
@@ -205,7 +206,8 @@ class _PythonAndStepsLocker:
         """Switch on all that gpurig has for the lock's frameworks, with what it takes to build."""
         bridges = [it.name for it in bridges_for(self._lock, self._store)]
         features = features_for([it.name for it in FRAMEWORKS if self._has(it)])
-        self._update(features=tuple(sorted([*features, *bridges])))
+        links = [LINKED_LIBRARIES] if self._lock.library_wheels else []
+        self._update(features=tuple(sorted([*features, *bridges, *links])))
         if bridges:
             self._update(bridge_compiler=lock_compiler(self._earlier, self._solve_debs))
 
@@ -248,7 +250,15 @@ class _PythonAndStepsLocker:
         preferred = {it.name: it.version for it in kept if not it.origin}
         from_conda = python_packages(conda, self._store)
         solved = lock_python(
-            spec, lock.python, sources, from_conda, self._solver, direct, preferred, self._store
+            spec,
+            lock.python,
+            sources,
+            from_conda,
+            self._solver,
+            direct,
+            preferred,
+            self._store,
+            earlier,
         )
         return solved.model_copy(update={"given": digest})
 

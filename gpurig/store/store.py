@@ -59,7 +59,7 @@ class Store:
         digest = hashlib.sha256()
         with scratch() as folder:
             with (folder / "file").open("wb") as copy:
-                while chunk := content.read(1024 * 1024):
+                while copy.tell() <= _limit(pinned) and (chunk := content.read(1024 * 1024)):
                     digest.update(chunk)
                     copy.write(chunk)
             if matches := digest.hexdigest() == pinned.sha256:

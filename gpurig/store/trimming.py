@@ -29,6 +29,7 @@ _FOLDERS = {
     "tmp": (Worth.LEFTOVER, r"gpurig-[0-9a-f]{32}(\.lock)?|tmp[a-z0-9_]{8}"),
     "downloads": (Worth.LEFTOVER, rf"{_SHA256}(\.lock)?"),
     "layers": (Worth.REMADE, rf"{_SHA256}\.(json|tar)"),
+    "interpreters": (Worth.REMADE, rf"{_SHA256}(\.lock)?"),
     "builds": (Worth.REMADE, _SHA256),
     "packed": (Worth.REMADE, _ANY),
     "logs": (Worth.REMADE, r".*-[0-9a-f]{12}\.log"),

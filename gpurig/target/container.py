@@ -8,7 +8,7 @@ from functools import cache
 from subprocess import CompletedProcess
 from typing import Any
 
-from docker.errors import APIError
+from docker.errors import APIError, ImageNotFound
 from docker.types import DeviceRequest
 
 from gpurig.findings import BadInput, ToolFailed
@@ -21,6 +21,7 @@ _LIFETIME_SECONDS = 7200
 _engine = cache(Engine)
 
 ALL, NONE = "all", "none"
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 _DEVICE = re.compile(r"[0-9]+(:[0-9]+)?|(GPU|MIG)-[0-9A-Za-z/-]+")
 
 
@@ -35,10 +36,11 @@ class ContainerTarget:
         self, command: Sequence[str], user: int = 0, seconds: int = TIME_LIMIT_SECONDS
     ) -> CompletedProcess[str]:
         api = _engine().client.api
+        is_set = any(it.startswith(f"{_VISIBLE}=") for it in self.environment)
         with engine_errors("running a command in the image"):
             started = api.exec_create(
                 self.container,
-                time_limited(command, seconds),
+                [*([] if is_set else ["env", "-u", _VISIBLE]), *time_limited(command, seconds)],
                 user=str(user),
                 workdir="/",
                 environment=self.environment,
@@ -60,36 +62,45 @@ def container_target(engine: Engine, tag: str, extra_seconds: int = 0) -> Iterat
             network_mode="none",
             auto_remove=True,
             shm_size="1g",  # CUDA IPC and data loaders need more than Docker's default.
-            **gpu_options(NONE if refusal else ALL),
+            **gpu_options(NONE if refusal else ALL, engine.is_podman),
         ) as container:
             container.start()
             variables = engine.client.images.get(tag).attrs["Config"].get("Env") or []
-            # A name with no value unsets the variable, unless the image's ENV then sets it.
-            environment = ["NVIDIA_VISIBLE_DEVICES", *variables]
-            yield ContainerTarget(str(container.id), refusal, environment)
+            yield ContainerTarget(str(container.id), refusal, variables)
 
 
-def gpu_options(choice: str) -> dict[str, Any]:
-    """Return the container options for all, none, or a list of indexes and UUIDs."""
+def gpu_options(choice: str, through_cdi: bool = False) -> dict[str, Any]:
+    """Return the container options for all, none, or a list of indexes and UUIDs.
+
+    Podman ignores Docker's request for GPUs, and takes them only `through_cdi`.
+    """
     if choice.lower() == NONE:
         # If NVIDIA's runtime is the engine's default, the image's value, "all", would apply.
-        return {"environment": {"NVIDIA_VISIBLE_DEVICES": "void"}}
-    if choice.lower() == ALL:
-        return {"device_requests": [DeviceRequest(count=-1, capabilities=[["gpu"]])]}
+        return {"environment": {_VISIBLE: "void"}}
     devices = [device.strip() for device in choice.removeprefix("device=").split(",")]
-    if not all(map(_DEVICE.fullmatch, devices)):
+    if choice.lower() == ALL:
+        devices, request = [ALL], DeviceRequest(count=-1, capabilities=[["gpu"]])
+    elif all(map(_DEVICE.fullmatch, devices)):
+        request = DeviceRequest(device_ids=devices, capabilities=[["gpu"]])
+    else:
         remedy = "Give all, none, or indexes or UUIDs from `nvidia-smi -L`, as in 0,2."
         raise BadInput.of("bad-flag", f"--gpus {choice!r} names no GPUs.", remedy)
-    return {"device_requests": [DeviceRequest(device_ids=devices, capabilities=[["gpu"]])]}
+    if through_cdi:
+        request = DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={it}" for it in devices])
+    return {"device_requests": [request]}
 
 
 def gpu_refusal(engine: Engine, tag: str, choice: str) -> str | None:
     """Try to start the image with these GPUs, and return Docker's reason if that fails."""
-    with engine.container(tag, ["true"], network_mode="none", **gpu_options(choice)) as trial:
-        try:
+    options = gpu_options(choice, engine.is_podman)
+    try:
+        with engine.container(tag, ["true"], network_mode="none", **options) as trial:
             trial.start()
-        except APIError as error:
-            return f"Docker cannot pass in a GPU ({explanation(error).strip()})"
+    except ImageNotFound:
+        raise
+    except APIError as error:
+        name = "Podman" if engine.is_podman else "Docker"
+        return f"{name} cannot pass in a GPU ({explanation(error).strip()})"
     return None
 
 
@@ -104,6 +115,8 @@ def available_gpus(engine: Engine, tag: str, choice: str | None, progress: Progr
         return choice or ALL
     if choice:
         remedy = "Install the NVIDIA driver and container toolkit, or use --gpus none."
+        if engine.is_podman:
+            remedy += " Podman also needs a file from `nvidia-ctk cdi generate`."
         raise ToolFailed.of("container-runtime-missing", f"{refusal}.", remedy)
     progress.say(f"Opening the shell without a GPU: {refusal}")
     return NONE

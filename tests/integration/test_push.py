@@ -1,4 +1,3 @@
-import base64
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from gpurig.findings import BadInput
 from gpurig.image.archive import write_archive
 from gpurig.image.entries import file
 from gpurig.image.oci import digest_of, make_image, memory_layer
-from tests.support.registry import PASSWORD, USER, running_registry
+from tests.support.registry import PASSWORD, USER, login, running_registry
 from tests.support.running import NO_ENGINE, gpurig
 
 MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
@@ -32,12 +31,6 @@ def push(folder, config, *flags):
     (folder / "config.json").write_text(json.dumps(config))
     env = {"DOCKER_CONFIG": str(folder), "PATH": f"{folder}:{os.environ['PATH']}"}
     return gpurig("push", *flags, env=env)
-
-
-def login(registry, password=PASSWORD):
-    return {
-        "auths": {registry.host: {"auth": base64.b64encode(f"{USER}:{password}".encode()).decode()}}
-    }
 
 
 def uploads(registry):

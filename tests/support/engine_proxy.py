@@ -7,14 +7,15 @@ import tempfile
 import threading
 from contextlib import contextmanager, suppress
 
-_ENGINE = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://")
+_ENGINE = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
 _REQUEST = re.compile(rb"(?:GET|PUT|POST|DELETE|HEAD) /\S* HTTP")
 
 
 class EngineProxy:
     """With `bytes_more`, that much of the request and its answer gets through first."""
 
-    def __init__(self, path, fatal_request, bytes_more):
+    def __init__(self, path, fatal_request, bytes_more, engine):
+        self._engine = engine.removeprefix("unix://")
         self.env = {"DOCKER_HOST": f"unix://{path}"}
         self.gone = threading.Event()
         self._fatal, self._bytes_more, self._bytes_left = fatal_request, bytes_more, None
@@ -33,7 +34,7 @@ class EngineProxy:
             while True:
                 client, engine = self._sockets[0].accept()[0], socket.socket(socket.AF_UNIX)
                 self._sockets += [client, engine]
-                engine.connect(_ENGINE)
+                engine.connect(self._engine)
                 for ends in ((client, engine), (engine, client)):
                     threading.Thread(target=self._relay, args=ends, daemon=True).start()
 
@@ -53,9 +54,9 @@ class EngineProxy:
 
 
 @contextmanager
-def failing_engine(fatal_request, bytes_more=0):
+def failing_engine(fatal_request, bytes_more=0, engine=_ENGINE):
     with tempfile.TemporaryDirectory() as folder:  # Short, as a socket's path must be.
-        proxy = EngineProxy(f"{folder}/docker.sock", fatal_request, bytes_more)
+        proxy = EngineProxy(f"{folder}/docker.sock", fatal_request, bytes_more, engine)
         try:
             yield proxy
         finally:

@@ -1,11 +1,15 @@
 """Pins a spec's `base`, and keeps it in the store as one archive."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from docker.errors import ImageNotFound
+from docker import DockerClient
+from docker.auth import resolve_repository_name
+from docker.errors import DockerException, ImageNotFound
+from docker.models.images import Image as EngineImage
+from docker.utils import parse_repository_tag
 
 from gpurig.findings import BadInput
 from gpurig.image.archive import open_archive, write_archive
@@ -28,7 +32,7 @@ def pin_base(typed: str, folder: Path, store: Store, earlier: Base | None = None
     With `earlier`, the image of that pin is fetched, and not whatever its tag names today.
     """
     store.progress.say(f"Reading the base {typed}")
-    with scratch() as work, _saved(typed, folder, earlier, work) as (image, reference):
+    with scratch() as work, _opened(typed, folder, earlier) as (image, reference):
         is_debian_12 = _check_base(typed, image)
         # The archive is rewritten, because each engine saves one image as different bytes.
         write_archive(image, "base:base", work / "base.tar")
@@ -44,37 +48,42 @@ def pin_base(typed: str, folder: Path, store: Store, earlier: Base | None = None
 
 
 @contextmanager
-def _saved(
-    typed: str, folder: Path, earlier: Base | None, work: Path
-) -> Iterator[tuple[Image, str | None]]:
-    """Open the image from a .tar or from the engine, with its registry reference if it has one."""
-    path, reference = path_in_spec(typed, folder), None
-    if not typed.endswith(".tar"):
-        path = work / "saved.tar"
-        reference = _save(typed, earlier, path)
-    with open_archive(path) as image:
-        yield image, reference
-
-
-def _save(typed: str, earlier: Base | None, path: Path) -> str | None:
-    """Save the engine's image to `path`, and return its NAME@DIGEST if a registry serves it."""
-    client = Engine().client
-    wanted = (earlier and earlier.reference) or typed
+def _opened(typed: str, folder: Path, earlier: Base | None) -> Iterator[tuple[Image, str | None]]:
+    """Open the image from a .tar or from the engine, with its NAME@DIGEST if a registry has it."""
+    if typed.endswith(".tar"):
+        with open_archive(path_in_spec(typed, folder)) as image:
+            yield image, None
+        return
+    engine, wanted = Engine(), (earlier and earlier.reference) or typed
+    # NAME@DIGEST can also give the ID of an image that no registry has.
+    names = filter(None, [earlier.version if earlier else None, wanted, wanted.partition("@")[2]])
     with engine_errors(f"getting the base {wanted}"):
-        # NAME@DIGEST can also give the ID of an image that no registry has.
-        for name in filter(
-            None, [earlier.version if earlier else None, wanted, wanted.partition("@")[2]]
-        ):
-            try:
-                image = client.images.get(name)
-                break
-            except ImageNotFound:
-                continue
-        else:
-            image = client.images.pull(wanted)
-        with path.open("wb") as file:
-            file.writelines(image.save())
-    return typed if "@" in typed else min(image.attrs.get("RepoDigests") or (), default=None)
+        found = _first_present(engine.client, names) or _pull(engine.client, wanted)
+    # The engine also lists each other repository that the image was ever pushed to.
+    same = (it for it in found.attrs.get("RepoDigests") or () if _name(it) == _name(typed))
+    with engine.saved(str(found.id)) as image:
+        yield image, typed if "@" in typed else min(same, default=None)
+
+
+def _first_present(client: DockerClient, names: Iterable[str]) -> EngineImage | None:
+    for name in names:
+        with suppress(ImageNotFound):
+            return client.images.get(name)
+    return None
+
+
+def _pull(client: DockerClient, name: str) -> EngineImage:
+    """`images.pull` would drop the reason for a failure, and only say that no image is there."""
+    for message in client.api.pull(name, stream=True, decode=True):
+        if error := message.get("error") or message.get("errorDetail", {}).get("message"):
+            raise DockerException(error)
+    return client.images.get(name)
+
+
+def _name(reference: str) -> tuple[str, str]:
+    """Return the registry and the repository of a reference, however it spells them."""
+    registry, repository = resolve_repository_name(parse_repository_tag(reference)[0])
+    return registry, repository.removeprefix("library/")
 
 
 def _check_base(typed: str, image: Image) -> bool:
