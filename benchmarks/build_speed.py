@@ -74,19 +74,23 @@ def measure(cases: Sequence[str], names: Sequence[str], rounds: int, work: Path)
                 "nothing": {},
                 "wheel": {"pip": [SMALL_WHEELS[turn]]},
                 "apt": {"apt": [SMALL_DEBS[turn]]},
+                "file": {"script": f"print({turn})"},
             }
             for case, change in changes.items():
                 for name in (it for it in order if is_due(case, it)):
-                    record(case, name, builders[name].build(**change))
-            for name in (it for it in order if is_due("file", it)):
-                builders[name].build(script=f"print({turn})")
-                record("file", name, builders[name].build(script=f"print({turn}, 'edited')"))
+                    record(case, name, changed(builders[name], change))
             if isinstance(gpurig := builders.get("gpurig"), Gpurig):
                 if "second" in cases and ("cold" in cases or not turn):
                     record("second", "gpurig", gpurig.build_second_spec())
                 for name, sample in scaling(gpurig, turn) if "scale" in cases else ():
                     record("scale", name, sample)
     return samples
+
+
+def changed(builder: Builder, change: dict) -> Sample:
+    if "script" in change:  # The project comes first, so that the edit alone is timed.
+        builder.build(script="pass")
+    return builder.build(**change)
 
 
 def start(name: str, work: Path, started: ExitStack) -> Builder:
