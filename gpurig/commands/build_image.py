@@ -15,6 +15,7 @@ from gpurig.image.engine import Engine
 from gpurig.image.oci import Image, full_tag
 from gpurig.outputs import require_writable
 from gpurig.progress import Progress
+from gpurig.spec.local_paths import local_stamp
 from gpurig.spec.project import Project, default_tag, open_project
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
     tag = full_tag(options.tag_for(project))
     _check_outputs(options)
     lock = options.lock or frozen_lock(project, options.locked, options.offline)
+    stamp = local_stamp(project) if project.is_on_disk else None
     machine = Machine(options.sandbox, progress)
     engine = None if machine.uses_chroot and options.output else machine.engine
     archive = options.output
@@ -124,7 +126,8 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
     # A lock with altered text is accepted only under --locked. A plain build must relock it.
     is_current = all(it.code != "lock-text-altered" for it in locked.findings)
     if engine and project.is_on_disk and is_current:
-        _record(project, locked.lock, BuildRecord(image.id, layers, locked.findings), tag, engine)
+        record = BuildRecord(image.id, layers, locked.findings)
+        _record(project, locked.lock, record, tag, engine, stamp)
     report = _verify(image, tag, engine, options.junit, progress) if options.verify else None
     return Built(
         tag, image.id, layers, locked.findings, bool(engine), archive, locked.changes, report
@@ -144,16 +147,22 @@ def _check_outputs(options: BuildOptions) -> None:
             raise BadInput.of("bad-flag", problem, "Leave out one of the two.")
 
 
-def _record(project: Project, lock: "Lock", record: BuildRecord, tag: str, engine: Engine) -> None:
+def _record(
+    project: Project, lock: "Lock", record: BuildRecord, tag: str, engine: Engine, stamp: str | None
+) -> None:
     """Record the build under the lock file's exact bytes, unless the file changed meanwhile."""
     from gpurig.layers.plan import plan_layers
     from gpurig.lock.file import parse_lock
+    from gpurig.lock.sources.files import has_first_rules
 
+    # The stamp does not cover the ignored files that such a lock can pin.
+    if has_first_rules(lock) and lock.inputs.keys() - {"requirements"}:
+        return
     with suppress(BadInput, OSError):  # The image is built, so a full disk is no failure here.
         saved = project.lock_path.read_bytes()
         if parse_lock(saved, str(project.lock_path)) == lock:
             keys = [plan.key for plan in plan_layers(lock)]
-            save_record(project, saved, keys, record, tag, engine)
+            save_record(project, saved, keys, record, tag, engine, stamp)
 
 
 def _verify(

@@ -1,8 +1,9 @@
 """`lock`: brings the lock beside a spec up to date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpurig.layers.lock_sandbox import LockSandbox
+from gpurig.lock.sources.files import file_findings
 from gpurig.lock.update import LockResult, update_lock
 from gpurig.progress import Progress
 from gpurig.sandbox.machine import Machine
@@ -23,4 +24,6 @@ def plan_lock(spec: str | None, sandbox: str | None, progress: Progress) -> Lock
 def lock(plan: LockPlan, upgrade: bool, progress: Progress) -> LockResult:
     """Pins that still satisfy the spec are kept, unless `upgrade` asks for the newest."""
     store = Store(progress)
-    return update_lock(plan.project, store, LockSandbox(store, plan.machine), upgrade)
+    sandbox = LockSandbox(store, plan.machine)
+    locked = update_lock(plan.project, store, sandbox, upgrade, mend_files=True)
+    return replace(locked, warnings=tuple(file_findings(plan.project, locked.lock)))

@@ -25,6 +25,11 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def some(names: Sequence[str], most: int = 10) -> str:
+    """Join the first few names, and count the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
 def python_range(pythons: Sequence[str]) -> str:
     """Describe ascending Python versions in words, as in "2.7 and 3.5 to 3.8".
 

@@ -1,6 +1,6 @@
 """Records which image each build produced, so that an unchanged build only has to tag it again.
 
-A record's name is a hash of the spec, the dotfiles, the lock and gpurig's installed files. This
+A record's name is a hash of the spec, the lock, the local files and gpurig's own files. This
 module must stay cheap to import: it is all that a build loads when nothing has changed.
 """
 
@@ -16,6 +16,7 @@ from typing import TypedDict
 
 from gpurig.findings import Finding, GpurigError
 from gpurig.image.engine import Engine
+from gpurig.spec.local_paths import local_stamp
 from gpurig.spec.project import Project
 from gpurig.store.cache import atomic_write, cache_folder, mark_used
 
@@ -42,11 +43,10 @@ def retag_recorded(project: Project, tag: str) -> BuildRecord | None:
     Return None if there is no such image or anything goes wrong. The real build that follows
     reports any lasting failure.
     """
-    if _depends_on_other_files(project):
-        return None
     with suppress(GpurigError, OSError, ValueError, LookupError, TypeError):
         with project.lock_path.open("rb") as lock:
-            path = _record_path(project, hashlib.file_digest(lock, "sha256").hexdigest())
+            lock_sha256 = hashlib.file_digest(lock, "sha256").hexdigest()
+        path = _record_path(project, lock_sha256, local_stamp(project))
         saved = json.loads(path.read_bytes())
         layers = [
             BuiltLayer(name=it["name"], digest=it["digest"], size=int(it["size"]))
@@ -69,14 +69,15 @@ def save_record(
     record: BuildRecord,
     tag: str,
     engine: Engine,
+    stamp: str | None = None,
 ) -> None:
     """Record that this project and lock file produced the image that Docker has as `tag`.
 
     `layer_keys` are the cache keys of the image's layers. Reusing the record marks those layers as
-    used, so that `clean` keeps them.
+    used, so that `clean` keeps them. `stamp` is that of the local files before they were read.
     """
     engine_id = engine.id_of(tag, [layer["digest"] for layer in record.layers])
-    if not engine_id or _depends_on_other_files(project):
+    if not engine_id or not stamp:
         return
     saved = {
         "id": record.id,
@@ -85,19 +86,14 @@ def save_record(
         "keys": layer_keys,
         "findings": list(map(asdict, record.findings)),
     }
-    with atomic_write(_record_path(project, hashlib.sha256(lock).hexdigest())) as file:
+    with atomic_write(_record_path(project, hashlib.sha256(lock).hexdigest(), stamp)) as file:
         file.write(json.dumps(saved).encode())
 
 
-def _depends_on_other_files(project: Project) -> bool:
-    """Whether the spec names files that must be hashed to tell if its lock is current."""
-    spec = project.spec
-    return bool(spec.files or spec.steps or spec.requirements or project.requirements.lines)
-
-
-def _record_path(project: Project, lock_sha256: str) -> Path:
+def _record_path(project: Project, lock_sha256: str, stamp: str | None) -> Path:
     dotfiles = [(it.path, it.sha256, it.executable) for it in project.dotfiles]
-    inputs = [project.spec.sha256, dotfiles, lock_sha256, sorted(_code_stamps())]
+    lists = str((project.effective_spec, project.requirements.lines, project.requirements.indexes))
+    inputs = [project.spec.sha256, dotfiles, lists, lock_sha256, stamp, sorted(_code_stamps())]
     return cache_folder("builds") / hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
 
 

@@ -65,9 +65,9 @@ def content_sha256(open_content: Callable[[], IO[bytes]]) -> str:
         return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
 
 
-def opener(path: Path) -> Callable[[], IO[bytes]]:
+def opener(path: Path | str) -> Callable[[], IO[bytes]]:
     """Return a function that opens the file for reading, as an entry's or a layer's `open`."""
-    return lambda: path.open("rb")
+    return lambda: open(path, "rb")
 
 
 def directory(path: str, mode: int = 0o755) -> Entry:

@@ -18,9 +18,9 @@ from gpurig.image.base_image import merged_entries, text_of
 from gpurig.image.entries import Entry, directory, file, open_tar, opener, read_tar, symlink
 from gpurig.image.oci import Layer
 from gpurig.image.tars import tar_chunks, write_tar
-from gpurig.image.whiteouts import whiteout_entry
+from gpurig.image.whiteouts import WHITEOUT, whiteout_entry
 from gpurig.layers.environment import LOADER_PATHS
-from gpurig.layers.placeholders import library_placeholders
+from gpurig.layers.placeholders import placeholder_layer
 from gpurig.lock.model import Deb
 from gpurig.sandbox.base import INPUT_FOLDER, Job, Sandbox
 from gpurig.store.store import Store
@@ -80,12 +80,18 @@ def apt_entries(
     """
     inputs = deb_inputs(debs, store)
     inputs["loader.conf"] = "".join(f"{folder}\n" for folder in LOADER_PATHS).encode()
-    placeholders = (entry for layer in cuda for entry in library_placeholders(layer))
-    inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
-    base = _flattened(system, work)
-    job = Job(base, _SCRIPTS / "install_extra.sh", inputs)
-    with _files_after(job, sandbox) as after, base.entries() as before:
-        yield list(map(_relinked, changed_entries(before, after)))
+    with merged_entries(list(map(placeholder_layer, cuda))) as found:
+        placeholders = (it for it in found.values() if it.kind != "dir")
+        inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
+    root, *above = [_flattened(system, work)] if any(map(_deletes, system[1:])) else system
+    job = Job(root, _SCRIPTS / "install_extra.sh", inputs, above=above)
+    with _files_after(job, sandbox) as after, merged_entries(system) as before:
+        yield list(map(_relinked, changed_entries(before.values(), after)))
+
+
+def _deletes(layer: Layer) -> bool:
+    with layer.entries() as entries:
+        return any(posixpath.basename(it.path).startswith(WHITEOUT) for it in entries)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from gpurig.image.entries import Entry, file
 from gpurig.image.oci import Layer
+from gpurig.layers.cache import cached_layer, layer_key, save_layer
 from gpurig.layers.environment import CUDA_LIBRARIES
 
 _FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
@@ -23,6 +24,12 @@ _IDENTITY = b"\x7fELF\x02\x01\x01"  # 64-bit, little-endian, version 1.
 _ET_DYN, _EM_X86_64 = 3, 62
 _PT_LOAD, _PT_DYNAMIC, _READABLE = 1, 2, 4
 _DT_NULL, _DT_STRTAB, _DT_SONAME = 0, 5, 14
+
+
+def placeholder_layer(cuda: Layer) -> Layer:
+    """Return the placeholders as a cached layer, since opening the real one means hashing it."""
+    key = layer_key("placeholders", cuda.digest)
+    return cached_layer(cuda.name, key) or save_layer(cuda.name, key, library_placeholders(cuda))
 
 
 def library_placeholders(cuda: Layer) -> Iterator[Entry]:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from gpurig.findings import BadInput, Finding
 from gpurig.frameworks import enabled_bridges, known_features
-from gpurig.lock.model import FORMAT, LINKED_LIBRARIES, Lock
+from gpurig.lock.model import EXACT_FILES, FORMAT, LINKED_LIBRARIES, Lock
 from gpurig.store.cache import atomic_write
 from gpurig.toolkits.conda import DRIVER_STUB, TOOLKIT, TOOLKIT_VERSION
 
@@ -55,7 +55,7 @@ def parse_lock(raw: bytes, name: str) -> Lock:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "its top"
         raise bad_lock(f"The lock is damaged at {place}: {first['msg']}.") from None
-    if unknown := set(lock.features) - known_features() - {LINKED_LIBRARIES}:
+    if unknown := set(lock.features) - known_features() - {EXACT_FILES, LINKED_LIBRARIES}:
         raise bad_lock(
             f"The lock needs {min(unknown)}, which this gpurig lacks.", "Upgrade gpurig."
         )

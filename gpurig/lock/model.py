@@ -30,6 +30,8 @@ _LAYERS = {
 
 # A feature of a lock: the toolkit links to the libraries of these wheels, and has no second copy.
 LINKED_LIBRARIES: Final = "linked-cuda-libraries"
+# A feature of a lock: its local files are those that git sees, with their own modes and bytes.
+EXACT_FILES: Final = "exact-files"
 _LIBRARY_WHEELS = re.compile(r"nvidia-(cu(blas|fft|rand|solver|sparse)|nvjitlink)(-cu[0-9]+)?")
 
 Suite = Literal["bookworm", "bookworm-security"]
@@ -38,6 +40,7 @@ Suite = Literal["bookworm", "bookworm-security"]
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_.+:~!%-]*"
 Word = Annotated[str, Field(pattern=rf"^{_WORD}$")]
 RelativePath = Annotated[str, Field(pattern=rf"^{_WORD}(/{_WORD})*$")]
+ProjectPath = Annotated[str, AfterValidator(lambda path: _inside(path))]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 # An image contains its lock, so a lock that a JSON formatter has rewritten must serialize to the
 # same bytes. For that reason times are converted to UTC, and `_SORTED` sorts keys.
@@ -47,6 +50,12 @@ Day = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 
 # The name of the single top-level folder in a tar that gpurig makes of a source.
 SOURCE_FOLDER = "source"
+
+
+def _inside(path: str) -> str:
+    if {"", ".", ".."} & set(path.split("/")):
+        raise ValueError("it is no path within the project")
+    return path
 
 
 def _with_sorted_keys(value: Any) -> Any:
@@ -295,6 +304,8 @@ class Lock(Record):
     # instead, and they stay in the image with nvcc.
     extension_compiler: CondaLock | None = None
     runtime_compiler: bool = False
+    # The empty folders among `files`, which a clone of the project would lack.
+    empty_folders: tuple[ProjectPath, ...] = ()
 
     @property
     def python(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from gpurig.findings import BadInput
 from gpurig.frameworks import CATALOGS, PACKAGES
@@ -14,9 +14,9 @@ from gpurig.lock.build_failures import build_failure
 from gpurig.lock.extensions import recognise
 from gpurig.lock.metadata import Metadata, read_build_system, wheel_metadata
 from gpurig.lock.model import Archive, PythonPackages, Source, Wheel
-from gpurig.lock.pypi import index_addresses, pin_release
+from gpurig.lock.pypi import index_addresses, pin_release, supported_tags
 from gpurig.lock.sources.compile_inputs import imported_modules
-from gpurig.lock.uv import NeedsMetadata, NoSolution, Pin, RefusedMetadata, Release, Uv
+from gpurig.lock.uv import IndexFile, NeedsMetadata, NoSolution, Pin, RefusedMetadata, Release, Uv
 from gpurig.store.store import Store
 
 MOST_SDISTS = 500
@@ -87,6 +87,8 @@ class PythonSolver:
         while True:
             pins = self.resolve(question)
             versions = {name: pin.version for name, pin in pins.items() if pin.version}
+            kept = self._kept_wheels(versions, question)
+            offered = self._uv.offers(it for it in versions.items() if it not in kept)
             files = [
                 pin_release(
                     release,
@@ -96,7 +98,7 @@ class PythonSolver:
                     question.hashes.get(release[0], ()),
                     self._store,
                 )
-                for release, offers in sorted(self._uv.offers(versions.items()).items())
+                for release, offers in sorted((offered | kept).items())
             ]
             sdists = {(it.name, it.version): it for it in files if not it.file.endswith(".whl")}
             new = {key: it for key, it in sdists.items() if key not in self._sources}
@@ -111,6 +113,19 @@ class PythonSolver:
             ):
                 self._sources[release] = source
                 self._record_metadata(release, metadata)
+
+    def _kept_wheels(
+        self, versions: Mapping[str, str], question: ResolveRequest
+    ) -> dict[Release, list[IndexFile]]:
+        """Return the earlier lock's wheels that still serve, for which no index need be asked."""
+        tags = set(supported_tags(self._uv.python))
+        return {
+            (it.name, it.version): [IndexFile(it.file, "", it.size, it.sha256)]
+            for it in self._kept
+            if isinstance(it, Wheel) and versions.get(it.name) == it.version
+            if not (it.origin or self._uv.indexes or it.name in question.hashes)
+            if tags & parse_wheel_filename(it.file)[3]
+        }
 
     def resolve(self, question: ResolveRequest) -> dict[str, Pin]:
         """Choose versions without running any package's code.

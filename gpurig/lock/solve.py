@@ -14,6 +14,7 @@ from gpurig.lock.debian import RunOnBase, solve_debian, suites_for
 from gpurig.lock.extensions import lock_borrowed_nvcc, lock_extension_compiler
 from gpurig.lock.installer import pin_installer
 from gpurig.lock.model import (
+    EXACT_FILES,
     FORMAT,
     LINKED_LIBRARIES,
     Archive,
@@ -88,6 +89,7 @@ def solve_lock(
         installer=installer,
         base=base,
         files=sources.pin_files() if sources else None,
+        empty_folders=sources.empty_folders if sources else (),
         inputs=sources.inputs if sources else {},
         runtime_compiler=bool(settled.runtime_compiler),
     )
@@ -207,7 +209,8 @@ class _PythonAndStepsLocker:
         bridges = [it.name for it in bridges_for(self._lock, self._store)]
         features = features_for([it.name for it in FRAMEWORKS if self._has(it)])
         links = [LINKED_LIBRARIES] if self._lock.library_wheels else []
-        self._update(features=tuple(sorted([*features, *bridges, *links])))
+        files = [EXACT_FILES] if self._lock.inputs.keys() - {"requirements"} else []
+        self._update(features=tuple(sorted([*features, *bridges, *links, *files])))
         if bridges:
             self._update(bridge_compiler=lock_compiler(self._earlier, self._solve_debs))
 

@@ -19,7 +19,13 @@ from gpurig.lock.installer import with_first_download
 from gpurig.lock.model import Installer, Lock, Source
 from gpurig.lock.python_solver import SourceMetadata
 from gpurig.lock.solve import solve_lock
-from gpurig.lock.sources.files import local_inputs, source_listing
+from gpurig.lock.sources.files import (
+    difference_from_git,
+    file_findings,
+    has_first_rules,
+    local_inputs,
+)
+from gpurig.lock.sources.first_rules import source_listing
 from gpurig.lock.sources.project import ProjectSources
 from gpurig.spec.locate import lock_path
 from gpurig.spec.project import Project, open_project
@@ -92,7 +98,7 @@ def why_stale(project: Project, lock: Lock | None) -> str | None:
         return f"{project.spec_path} differs from {project.lock_path} in {changed}"
     if lock.dotfiles != project.dotfile_pins:
         return f"The dotfiles of {project.spec_path} differ from those in {project.lock_path}"
-    inputs = local_inputs(project) if project.is_on_disk else lock.inputs
+    inputs = local_inputs(project, lock) if project.is_on_disk else lock.inputs
     if changed_inputs := sorted(dict(inputs.items() ^ lock.inputs.items())):
         return f"Since {project.lock_path} was written, these changed: {', '.join(changed_inputs)}"
     return None
@@ -104,7 +110,7 @@ def _altered_project(project: Project, lock: Lock) -> Project | None:
     gpurig 0.1.0 locks a project after replacing the curly quotes, wide spaces and tabs in its
     values and ignore patterns. Such a lock still builds its image where relocking is forbidden.
     """
-    if not project.is_on_disk:
+    if not project.is_on_disk or not has_first_rules(lock):
         return None
     with suppress(GpurigError):
         as_written = (project.spec, project.requirements.lines, source_listing(project))
@@ -151,14 +157,20 @@ def require_current_lock(project: Project, flag: str) -> Lock:
 
 
 def update_lock(
-    project: Project, store: Store, sandbox: SolverSandbox, upgrade: bool = False
+    project: Project,
+    store: Store,
+    sandbox: SolverSandbox,
+    upgrade: bool = False,
+    mend_files: bool = False,
 ) -> LockResult:
     """Resolve and save a new lock if the saved one is stale or `upgrade` is set.
 
-    Without `upgrade`, earlier pins are kept wherever they still fit.
+    Without `upgrade`, earlier pins are kept wherever they still fit. With `mend_files`, a lock is
+    also stale if it pins other files than git sees. A build leaves such a lock its image.
     """
     old = existing_lock(project)
-    if old and not upgrade and not why_stale(project, old):
+    is_wrong = mend_files and has_first_rules(old) and difference_from_git(project)
+    if old and not upgrade and not is_wrong and not why_stale(project, old):
         return LockResult(old, [])
     if _is_read_only(project):
         problem = f"{project.spec_path.name} and its lock are part of the installed gpurig."
@@ -276,6 +288,8 @@ def prepare_store(project: Project, locked: LockResult, store: Store) -> LockRes
     if project.is_on_disk:
         if altered := _altered_project(project, locked.lock):
             locked = replace(locked, warnings=(_altered_text_warning(project),))
+        else:
+            locked = replace(locked, warnings=tuple(file_findings(project, locked.lock)))
         sources = ProjectSources(altered or project, store)
         with sources.secrets_hidden(), normalizing_whole_files() if altered else nullcontext():
             sources.restore(locked.lock)

@@ -89,6 +89,7 @@ class Uv:
     indexes: Sequence[Index] = ()
     # The packages that have a cut-off date other than `as_of`. None means no cut-off.
     days: Mapping[str, str | None] = field(default_factory=dict)
+    _offers: dict[Release, list[IndexFile]] = field(default_factory=dict, init=False, compare=False)
 
     def resolve(
         self,
@@ -113,8 +114,7 @@ class Uv:
                 for (name, version), known in (sdists or {}).items()
             ],
         }
-        settings |= self._date_settings
-        options = ["--annotation-style=line"]
+        options = ["--annotation-style=line", *self._date_flags]
         options += ["--only-binary=:all:"] if only_wheels or sdists is None else []
         # uv keeps the versions that it finds in its output file wherever it can.
         listing = self._compile(requests, settings, "pins.txt", "\n".join(preferred), options)
@@ -127,26 +127,27 @@ class Uv:
     def first_wheel(self, request: str) -> str:
         """Return the lowest version that meets the request and has a wheel."""
         options = ["--no-deps", "--only-binary=:all:", "--resolution=lowest", "--no-annotate"]
-        return (
-            self._compile([request], self._date_settings, "pins.txt", "", options)
-            .split("==")[1]
-            .strip()
-        )
+        listing = self._compile([request], {}, "pins.txt", "", [*options, *self._date_flags])
+        return listing.split("==")[1].strip()
 
     @property
-    def _date_settings(self) -> dict[str, object]:
+    def _date_flags(self) -> list[str]:
+        """Only flags outrank all of the user's settings."""
         if not self.as_of:
-            return {}
-        days = {name: day is not None and _end_of(day) for name, day in self.days.items()}
-        return {"exclude-newer": _end_of(self.as_of), "exclude-newer-package": days}
+            return []
+        days = (f"{name}={_end_of(day) if day else 'false'}" for name, day in self.days.items())
+        exempt = (f"--exclude-newer-package={it}" for it in days)
+        return [f"--exclude-newer={_end_of(self.as_of)}", *exempt]
 
     def offers(self, releases: Iterable[Release]) -> dict[Release, list[IndexFile]]:
         """List each release's files: its compatible wheels first, and its sdist last."""
-        pins = [f"{name}=={version}" for name, version in releases]
+        wanted = list(releases)
+        known = {it: self._offers[it] for it in wanted if it in self._offers}
+        pins = [f"{name}=={version}" for name, version in wanted if (name, version) not in known]
         if not pins:
-            return {}
+            return known
         pylock = tomllib.loads(self._compile(pins, {}, "pylock.toml", "", ["--no-deps"]))
-        return {
+        found = {
             (package["name"], package["version"]): [
                 self._index_file(it)
                 for it in [*package.get("wheels", ()), package.get("sdist")]
@@ -154,6 +155,8 @@ class Uv:
             ]
             for package in pylock["packages"]
         }
+        self._offers.update(found)
+        return known | found
 
     def _index_file(self, listed: dict[str, Any]) -> IndexFile:
         parts = urlsplit(listed.get("url") or urljoin("file:///", listed["path"]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpurig.credentials import redact, without_credentials
 from gpurig.findings import BadInput, ToolFailed
-from gpurig.lock.sources.git import run_git
+from gpurig.git import run_git
 from gpurig.progress import Progress
 from gpurig.revive.evidence import Project
 from gpurig.spec.addresses import is_ref, split_ref

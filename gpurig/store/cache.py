@@ -14,6 +14,8 @@ from typing import BinaryIO
 from gpurig.findings import ToolFailed
 
 IN_USE = "in-use.lock"
+# The ending of an empty file that marks a file of the store as a copy of the user's own files.
+MADE_HERE = ".local"
 _UUID = "[0-9a-f]" * 32
 PARTIAL = f".gpurig-{_UUID}.partial"
 _SCRATCH_LOCK = f"gpurig-{_UUID}.lock"

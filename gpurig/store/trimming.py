@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from gpurig.store.cache import IN_USE, PARTIAL, cache_root, exclusive_cache, remove
+from gpurig.store.cache import IN_USE, MADE_HERE, PARTIAL, cache_root, exclusive_cache, remove
 
 
 class Worth(IntEnum):
@@ -34,7 +34,7 @@ _FOLDERS = {
     "packed": (Worth.REMADE, _ANY),
     "logs": (Worth.REMADE, r".*-[0-9a-f]{12}\.log"),
     "audits": (Worth.REMADE, _ANY),
-    "store": (Worth.DOWNLOAD, _SHA256),
+    "store": (Worth.DOWNLOAD, rf"{_SHA256}({re.escape(MADE_HERE)})?"),
 }
 # Other programs' caches, which only stay consistent as a whole.
 _WHOLE_FOLDERS = ("rattler", "uv")
@@ -86,10 +86,13 @@ def _items_in(folder: Path) -> Iterator[Item]:
         if path.match(PARTIAL):
             yield _item(folder.name, [path], Worth.LEFTOVER)
         elif re.fullmatch(names, path.name):
-            groups[_tar_of(path) if folder.name == "layers" else path].append(path)
+            is_mark = folder.name == "store" and path.suffix == MADE_HERE
+            group = _tar_of(path) if folder.name == "layers" else path
+            groups[path.with_suffix("") if is_mark else group].append(path)
         else:
             yield _item(folder.name, [path], Worth.KEPT)
-    yield from (_item(folder.name, paths, worth) for paths in groups.values())
+    for paths in groups.values():
+        yield _item(folder.name, paths, Worth.REMADE if paths[-1].suffix == MADE_HERE else worth)
 
 
 def _tar_of(path: Path) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gpurig.image.entries import Entry
 from gpurig.image.tars import tar_chunks, write_tar
 from gpurig.lock.model import Archive
-from gpurig.store.cache import scratch
+from gpurig.store.cache import MADE_HERE, scratch
 from gpurig.store.store import Store, file_sha256
 
 
@@ -29,8 +29,12 @@ def store_tar(entries: Iterable[Entry], name: str, origin: str, store: Store) ->
     """Put a tar of the entries into the store, and return its pin."""
     with scratch() as folder:
         path = folder / f"{safe_name(name)}.tar"
-        write_tar(entries, path)
-        return store_file(path, name, origin, store)
+        sha256 = write_tar(entries, path).removeprefix("sha256:")
+        pin = archive_pin(name, path.name, path.stat().st_size, sha256, origin)
+        if "://" not in origin:
+            store.path(pin).with_suffix(MADE_HERE).touch()
+        path.replace(store.path(pin))
+        return pin
 
 
 def store_file(path: Path, name: str, origin: str, store: Store) -> Archive:

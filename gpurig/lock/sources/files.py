@@ -1,38 +1,39 @@
-"""Packs the local files that a lock pins, and hashes them so that a change is noticed."""
+"""Packs the local files that a lock pins, and hashes them so that a change is noticed.
 
-import os
-import re
-from collections.abc import Iterable, Iterator
+Given a `lock`, the functions here pack the files as they were packed for it, and otherwise as they
+are for a new one.
+"""
+
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpurig.credentials import without_credentials
+from gpurig.findings import Finding
+from gpurig.findings.messages import some
 from gpurig.frameworks import CATALOGS
-from gpurig.image.entries import Entry, directory, file, from_disk, symlink
-from gpurig.lock.model import SOURCE_FOLDER, json_sha256
+from gpurig.image.entries import Entry
+from gpurig.lock.model import EXACT_FILES, SOURCE_FOLDER, Lock, json_sha256
+from gpurig.lock.sources import first_rules
 from gpurig.lock.sources.archives import tar_sha256
-from gpurig.spec.addresses import is_address
-from gpurig.spec.load import path_in_spec
-from gpurig.spec.locate import lock_path
+from gpurig.lock.sources.tree import Tree
+from gpurig.spec.local_paths import listed_paths, local_sources, origin_of
 from gpurig.spec.model import Spec
 from gpurig.spec.project import Project
-from gpurig.spec.project_files import ProjectFile, list_files, place_of
 from gpurig.spec.requirement_lines import Line
-from gpurig.spec.requirements import MOST_BYTES
-from gpurig.spec.text import normalized_lines
 from gpurig.store.store import file_sha256
 
 FILES = "files"
-_LISTS_PACKAGES = re.compile(r"(.*(requirements|constraints).*\.(txt|in)|environment.*\.ya?ml)")
 
 
-def local_inputs(project: Project) -> dict[str, str]:
+def local_inputs(project: Project, lock: Lock | None = None) -> dict[str, str]:
     """Return a lock's `inputs`: the hash of each local source, the files and the requirements."""
     inputs = {
-        origin: tar_sha256(folder_entries(project, path)) if path.is_dir() else file_sha256(path)
-        for origin, path in local_sources(project).items()
+        it: file_sha256(path) for it, path in local_sources(project).items() if path.is_file()
     }
-    if listed_files(project):
-        inputs[FILES] = tar_sha256(project_entries(project))
+    if has_first_rules(lock):
+        inputs |= {it: tar_sha256(each) for it, each in _first_entries(project).items()}
+    else:
+        inputs |= {it: tree.summary.sha256 for it, tree in _trees(project, lock).items()}
     if project.spec.requirements:
         # The parsed lines are hashed, so that no comment, line ending or password counts.
         lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
@@ -64,78 +65,69 @@ def line_origin(project: Project, line: Line) -> str:
     return origin_of(project, line.path) if line.path else without_credentials(line.address or "")
 
 
-def origin_of(project: Project, path: Path) -> str:
-    """Return a path relative to the spec's folder."""
-    return os.path.relpath(path.resolve(), project.spec_path.parent.resolve())
+def has_first_rules(lock: Lock | None) -> bool:
+    return lock is not None and EXACT_FILES not in lock.features
 
 
-def local_sources(project: Project) -> dict[str, Path]:
-    """Return the local folders and archives of steps and requirements, by their origin."""
-    named = [it.path or it.archive for it in project.spec.steps]
-    paths = [
-        path_in_spec(it, project.spec_path.parent) for it in named if it and not is_address(it)
-    ]
-    paths += [line.path for line in project.requirements.lines if line.path]
-    return {f"./{origin_of(project, path)}": path for path in paths}
-
-
-def listed_files(project: Project) -> dict[Path, str]:
-    """Return each path under `files`, and each editable folder, with its place in the image."""
-    folder = project.spec_path.parent
-    listed = {path_in_spec(it, folder).resolve(): place_of(it) for it in project.spec.files}
-    for line in project.requirements.lines:
-        if line.path and line.editable:
-            listed.setdefault(line.path, place_of(origin_of(project, line.path)))
-    return listed
-
-
-def source_listing(project: Project) -> list[list[ProjectFile]]:
-    """Return the files of each local path that the lock pins, without reading their content."""
-    paths = [*local_sources(project).values(), *listed_files(project)]
-    return [_files(project, path, "") for path in paths]
-
-
-def project_entries(project: Project) -> Iterator[Entry]:
+def project_entries(project: Project, lock: Lock | None = None) -> Iterator[Entry]:
     """Yield the tar entries of the files that go into the image's project folder."""
-    listed = listed_files(project).items()
-    return _entries(project, (it for path, place in listed for it in _files(project, path, place)))
+    if has_first_rules(lock):
+        return first_rules.project_entries(project)
+    return _project_tree(project, lock).entries()
 
 
-def folder_entries(project: Project, folder: Path) -> Iterator[Entry]:
+def folder_entries(project: Project, folder: Path, lock: Lock | None = None) -> Iterator[Entry]:
     """Yield the tar entries of a local source folder."""
-    return _entries(project, _files(project, folder, ""))
+    if has_first_rules(lock):
+        return first_rules.folder_entries(project, folder)
+    return Tree(project, [(folder.resolve(), "")], None).entries()
 
 
-def _files(project: Project, path: Path, place: str) -> list[ProjectFile]:
-    # The lock cannot hold its own hash, and the image carries both files anyway.
-    specs = (project.spec_path, *project.ancestors)
-    left_out = {it.resolve() for spec in specs for it in (spec, lock_path(spec))}
-    return list_files(path, place, project.spec_path.parent, left_out)
+def empty_folders(project: Project) -> tuple[str, ...]:
+    return tuple(_project_tree(project, None).empty_folders)
 
 
-def _entries(project: Project, files: Iterable[ProjectFile]) -> Iterator[Entry]:
-    yield directory(SOURCE_FOLDER)
-    for it in files:
-        path = f"{SOURCE_FOLDER}/{it.place}"
-        if it.source.is_symlink():
-            yield symlink(path, from_disk(os.readlink(it.source)))
-        else:
-            yield file(path, _content(project, it.source), _mode(it.source))
+def file_findings(project: Project, lock: Lock) -> list[Finding]:
+    """Return what the user should know about the files that a current lock pins."""
+    if has_first_rules(lock):
+        return list(filter(None, [difference_from_git(project)]))
+    trees = _trees(project, lock).values()
+    return list(dict.fromkeys(it for tree in trees for it in tree.summary.findings))
 
 
-def _mode(path: Path) -> int:
-    """Execute bits do not survive every checkout or copy, so the content decides."""
-    with path.open("rb") as content:
-        return 0o755 if content.read(4).startswith((b"#!", b"\x7fELF")) else 0o644
+def difference_from_git(project: Project) -> Finding | None:
+    """Return a warning if the first rules give other files than the project has."""
+    extra, lacking, altered = set[str](), set[str](), set[str]()
+    first = _first_entries(project)
+    for origin, tree in _trees(project, None).items():
+        old, new = (_files_among(it) for it in (first[origin], tree.entries()))
+        extra, lacking = extra | (old.keys() - new), lacking | (new.keys() - old)
+        altered |= {it for it in old.keys() & new if old[it].size != new[it].size}
+    kinds = {"holds the ignored": extra, "lacks": lacking, "has altered": altered}
+    if not (parts := [f"{verb} {some(sorted(it))}" for verb, it in kinds.items() if it]):
+        return None
+    problem = f"The image of {project.lock_path} {'; it '.join(parts)}."
+    remedy = "Run `gpurig lock`, which takes the files that git sees. The image will change."
+    return Finding("lock-files-differ", "warning", problem, remedy)
 
 
-def _content(project: Project, path: Path) -> Path | bytes:
-    """Return the file, or its text without credentials if it lists packages and has any.
+def _files_among(entries: Iterator[Entry]) -> dict[str, Entry]:
+    return {it.path.removeprefix(f"{SOURCE_FOLDER}/"): it for it in entries if it.kind != "dir"}
 
-    That text is normalized as well, because saved locks pin exactly those bytes.
-    """
-    is_list = path in project.requirements.files or _LISTS_PACKAGES.fullmatch(path.name)
-    if not is_list or path.stat().st_size > MOST_BYTES:
-        return path
-    text = "\n".join(normalized_lines(path.read_bytes()))
-    return path if without_credentials(text) == text else without_credentials(text).encode()
+
+def _folders(project: Project) -> dict[str, Path]:
+    return {it: path.resolve() for it, path in local_sources(project).items() if not path.is_file()}
+
+
+def _first_entries(project: Project) -> dict[str, Iterator[Entry]]:
+    found = {it: first_rules.folder_entries(project, at) for it, at in _folders(project).items()}
+    return found | ({FILES: first_rules.project_entries(project)} if listed_paths(project) else {})
+
+
+def _trees(project: Project, lock: Lock | None) -> dict[str, Tree]:
+    trees = {it: Tree(project, [(path, "")], None) for it, path in _folders(project).items()}
+    return trees | ({FILES: _project_tree(project, lock)} if listed_paths(project) else {})
+
+
+def _project_tree(project: Project, lock: Lock | None) -> Tree:
+    return Tree(project, listed_paths(project), lock.empty_folders if lock else ())

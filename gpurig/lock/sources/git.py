@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from gpurig.credentials import redact, without_credentials
 from gpurig.findings import BadInput, ToolFailed
+from gpurig.git import run_git
 from gpurig.image.entries import Entry, read_staged
 from gpurig.lock.model import SOURCE_FOLDER, Archive
 from gpurig.lock.sources.archives import store_tar
@@ -16,7 +16,6 @@ from gpurig.spec.addresses import expanded, split_ref
 from gpurig.store.cache import scratch
 from gpurig.store.store import Store
 
-_TIME_LIMIT_SECONDS = 3600
 # The user's credentials and mirrors apply, but nothing that would change a file or run a program.
 _SETTINGS = {
     "core.autocrlf": "false",
@@ -100,24 +99,3 @@ class _Clone:
             remedy = "Check the address, the network and git's credentials."
             raise ToolFailed.of("download-failed", problem, remedy)
         return done.stdout.strip()
-
-
-def run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """Run git without prompts. A missing git or a timeout is returned as a failed process."""
-    # Under a git hook, these variables would point git at the user's own repository.
-    elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    variables = {name: value for name, value in os.environ.items() if name not in elsewhere}
-    try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env=variables | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_TIME_LIMIT_SECONDS,
-        )
-    except FileNotFoundError:
-        return subprocess.CompletedProcess(arguments, 127, "", "git is not installed.")
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(arguments, 124, "", "It took over an hour.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from urllib.parse import unquote
 
@@ -17,6 +17,7 @@ from gpurig.lock.sources.git import pin_repository
 from gpurig.lock.uv import Uv
 from gpurig.spec.addresses import expanded, is_address, secrets_in
 from gpurig.spec.load import path_in_spec
+from gpurig.spec.local_paths import listed_files, local_sources, origin_of
 from gpurig.spec.model import Spec, Step
 from gpurig.spec.project import Project
 from gpurig.spec.requirement_lines import Line
@@ -30,6 +31,8 @@ class ProjectSources:
 
     project: Project
     store: Store
+    # The lock whose files are to be packed again. Without one, they are packed for a new lock.
+    lock: Lock | None = field(default=None, kw_only=True)
 
     @property
     def settled(self) -> Spec:
@@ -43,6 +46,10 @@ class ProjectSources:
     @cached_property
     def inputs(self) -> dict[str, str]:
         return files.local_inputs(self.project)
+
+    @property
+    def empty_folders(self) -> tuple[str, ...]:
+        return files.empty_folders(self.project)
 
     def pin_line(self, line: Line, earlier: Sequence[Archive]) -> Archive:
         """Pin a requirement's address or path, reusing an `earlier` pin where one matches."""
@@ -59,16 +66,17 @@ class ProjectSources:
             return None
         if not is_address(address):
             path = path_in_spec(address, self.project.spec_path.parent)
-            address = f"./{files.origin_of(self.project, path)}"
+            address = f"./{origin_of(self.project, path)}"
         pin = self._pin(address, step.name, step.sha256, earlier)
         require_hash(pin, [step.sha256] if step.sha256 else [])
         return pin
 
     def pin_files(self) -> Archive | None:
         """Pin the project's files as one tar, or return None if the spec lists none."""
-        if not files.listed_files(self.project):
+        if not listed_files(self.project):
             return None
-        return store_tar(files.project_entries(self.project), "project", files.FILES, self.store)
+        entries = files.project_entries(self.project, self.lock)
+        return store_tar(entries, "project", files.FILES, self.store)
 
     def pin_base(self, earlier: Base | None) -> Base | None:
         """Pin the spec's base image, keeping the `earlier` pin if its name is unchanged."""
@@ -80,7 +88,7 @@ class ProjectSources:
     def place_of(self, line: Line) -> str:
         """Return where an editable requirement lies in the image's project folder."""
         assert line.path
-        return files.listed_files(self.project)[line.path]
+        return listed_files(self.project)[line.path]
 
     def restore(self, lock: Lock) -> None:
         """Put into the store the pinned files that only the project can locate.
@@ -92,7 +100,7 @@ class ProjectSources:
             if pin.origin and (
                 not self.store.offline or pin.origin.startswith(("./", files.FILES))
             ):
-                self._restore(pin)
+                replace(self, lock=lock)._restore(pin)
         if self.requirements.indexes and not self.store.offline:
             locate = partial(index_addresses, uv=Uv(lock.python, indexes=self.requirements.indexes))
             absent = [it for it in pins if not it.origin and not self.store.path(it).exists()]
@@ -142,10 +150,10 @@ class ProjectSources:
             )
             sha256, size = self.store.adopt(file, expanded(address), sha256)
             return archive_pin(name or file, file, size, sha256, without_credentials(address))
-        path = files.local_sources(self.project)[address]
+        path = local_sources(self.project)[address]
         if not path.is_dir():
             return store_file(path, name or path.name, address, self.store)
-        entries = files.folder_entries(self.project, path)
+        entries = files.folder_entries(self.project, path, self.lock)
         return store_tar(entries, name or "project", address, self.store)
 
     def _restore(self, pin: Archive) -> None:

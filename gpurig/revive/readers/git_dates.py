@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpurig.lock.sources.git import run_git
+from gpurig.git import run_git
 from gpurig.revive.evidence import Evidence, Project
 
 PACKAGE_LISTS = ()
