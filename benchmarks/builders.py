@@ -120,7 +120,8 @@ class Gpurig(Builder):
         would not have to load it."""
         lock = json.loads(lock_path(shipped.DEFAULT_SPEC).read_bytes())
         [toolkit] = (it for it in lock["conda"]["packages"] if it["name"] == TOOLKIT)
-        toolkit["version"] += f".{int(self.name[:7], 16)}"
+        series, _, patch = toolkit["version"].rpartition(".")
+        toolkit["version"] = f"{series}.{'0' * (1 + int(self.name, 16) % 100)}{patch}"
         return json.dumps(lock)
 
     def _build(self, name: str, spec: str, lock: str, **settings: str) -> Sample:

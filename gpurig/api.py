@@ -25,6 +25,7 @@ from gpurig.findings import (
     os_error_finding,
 )
 from gpurig.findings import GpurigError as GpurigError
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 
 if TYPE_CHECKING:
@@ -294,14 +295,14 @@ def _name(spec: _Path | None) -> str | None:
 
 
 def _path(path: _Path | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+    return None if path is None else user_path(path)
 
 
 def _image(image: _Path | None) -> str | None:
     """Return a string as it is, and a path object in a form that cannot be taken for a tag."""
     if image is None or isinstance(image, str):
         return image
-    return str(Path(image).expanduser().absolute())
+    return str(user_path(image).absolute())
 
 
 def _cards(gpus: str | Iterable[str]) -> list[str]:

@@ -13,6 +13,8 @@ from tests.support.running import NO_ENGINE
 from tests.support.server import serve
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+# For a long search with new inputs: pytest tests/unit/test_fuzzing.py --hypothesis-profile=long
+settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
 settings.load_profile("seeded")
 
 os.environ |= {

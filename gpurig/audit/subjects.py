@@ -14,6 +14,7 @@ from gpurig.findings import BadInput, Finding
 from gpurig.findings.messages import UNKNOWN
 from gpurig.image.engine import Engine
 from gpurig.image.oci import Image
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 
 _ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz")
@@ -63,7 +64,7 @@ def audit_for_verify(
 
 def _archive(tag_or_path: str) -> Path | None:
     """Return the path if the argument names an archive or an OCI layout, and None for a tag."""
-    path = Path(tag_or_path).expanduser()
+    path = user_path(tag_or_path)
     # A project's folder often has the same name as its image, so not every folder counts.
     if path.is_file() or any((path / it).is_file() for it in ("oci-layout", "manifest.json")):
         return path

@@ -34,7 +34,7 @@ _REJECTED = (
 )
 _DENIED = ("UnauthorizedOperation", "AccessDenied", "AccessDeniedException")
 _THROTTLED = ("RequestLimitExceeded", "Throttling", "ThrottlingException")
-_RENEW = "Renew them, as with `aws sso login`, and check this machine's clock."
+_RENEW = "Renew them, as with `aws login` or `aws sso login`, and check this machine's clock."
 _CONFIGURE = "Run `aws configure` or `aws sso login`, or give --profile."
 
 # How long a new resource may take to appear in EC2's replies.
@@ -153,7 +153,7 @@ def _from_core_error(error: boto.BotoCoreError) -> GpurigError:
             return BadInput.of(
                 "aws-settings", detail, "Check --profile, --region and ~/.aws/config."
             )
-        case boto.SSOError() | boto.TokenRetrievalError():
+        case boto.SSOError() | boto.TokenRetrievalError() | boto.LoginError():
             return ToolFailed.of("aws-credentials", detail, _RENEW)
         case (
             boto.NoCredentialsError()

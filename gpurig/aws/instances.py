@@ -1,5 +1,6 @@
 """Launches or starts an instance, and waits until it runs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -211,13 +212,17 @@ def _with_remedy(error: ClientError, account: Account, kind: InstanceType, spot:
     if code_of(error) not in _OVER_QUOTA:
         return error
     quota, code = _QUOTAS[kind.name[0], spot]
+    # A request names the new total, and not the increase.
+    limit = re.search(r"vCPU limit of ([0-9]+)", message_of(error))
+    total = int(limit[1]) + kind.vcpus if limit else "TOTAL"
+    advice = "" if limit else f" TOTAL is the present quota plus {kind.vcpus}."
     return ToolFailed.of(
         "aws-quota",
         f'{kind.name} needs {kind.vcpus} vCPUs of the quota "{quota}" ({code}) in '
         f"{account.region}, which is 0 in a new account. AWS said: {message_of(error)}",
         "Raise it by that many, which can take days: `aws service-quotas "
         f"request-service-quota-increase --region {account.region} --service-code ec2 "
-        f"--quota-code {code} --desired-value {kind.vcpus}`.",
+        f"--quota-code {code} --desired-value {total}`.{advice}",
     )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gpurig.aws.client import Account, connect, enabled_regions, translate_errors
 from gpurig.aws.request import read_hours
-from gpurig.aws.state import regions_in_use
+from gpurig.aws.state import launch_folder, regions_in_use
 from gpurig.findings import BadInput, Finding, GpurigError, ToolFailed
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ FORMAT = "1"
 LAUNCH, NAME, OWNER = "gpurig:launch", "gpurig:name", "gpurig:owner"
 HOURS, DISK, USER = "gpurig:hours", "gpurig:disk-gib", "gpurig:user"
 SYSTEM, AMI_NAME = "gpurig:system", "gpurig:ami-name"
+HOST_KEY = "gpurig:host-key"
 ENDING = ("shutting-down", "terminated")
 
 EVERY_REGION = "all"
@@ -174,7 +175,9 @@ class Found:
 
     @property
     def is_callers(self) -> bool:
-        return self.launch.owner == self.account.owner
+        """A role's ARN can change with each login, but this machine's keys stay."""
+        has_keys = launch_folder(self.account.region, self.launch.id).is_dir()
+        return self.launch.owner == self.account.owner or has_keys
 
     def goes_by(self, name: str) -> bool:
         """Matches any user's launch by instance ID, but only the caller's launches by name."""

@@ -164,9 +164,10 @@ def _set_up(job: Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
     account, progress, [instance] = job.account, job.progress, launch.instances
     folder = _folder(account, launch)
     login = Login(plan.user, instance, key, folder / "known_hosts")
-    if not login.known_hosts.exists():
+    if not login.known_hosts.exists() and not ssh.pin_tagged_key(instance, login.known_hosts):
         progress.say("Waiting for its host keys on the console")
         pin_host_keys(account, instance.id, login.known_hosts)
+    ssh.tag_host_key(account, instance, login.known_hosts)
     (folder / "config").write_text(login.ssh_config(launch.alias))
     progress.say(f"Waiting for SSH at {login.host}")
     wait_for_ssh(login)

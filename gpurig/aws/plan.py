@@ -81,7 +81,9 @@ def make_plan(project: Project, request: Request, account: Account) -> Plan:
 def launches_named(account: Account, name: str) -> list[Launch]:
     """Returns the caller's launches that have this name."""
     return [
-        it for it in inventory.launches(account) if (it.name, it.owner) == (name, account.owner)
+        it
+        for it in inventory.launches(account)
+        if it.name == name and inventory.Found(account, it).is_callers
     ]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gpurig.aws.client import Account, attempts, ignoring
 from gpurig.aws.instances import NOT_VISIBLE, describe
-from gpurig.aws.inventory import Instance, Launch
+from gpurig.aws.inventory import HOST_KEY, Instance, Launch
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.target.base import Target
 from gpurig.target.local import run_here
@@ -25,6 +25,7 @@ _KINDS_AT_AWS = ("ssh-ed25519", "ssh-rsa")
 # Without Nitro, the console's text is posted only minutes after the boot.
 _CONSOLE_SECONDS = 900
 _SSH_SECONDS = 300
+_LONGEST_TAG = 256
 _KEY_BLOCK = re.compile(r"BEGIN SSH HOST KEY KEYS(.{0,8000}?)END SSH HOST KEY KEYS", re.DOTALL)
 _KEY = re.compile(r"(ssh-ed25519|ecdsa-sha2-nistp[0-9]{3}|ssh-rsa) ([A-Za-z0-9+/]+=*)")
 _FINAL_REFUSALS = ("Host key verification failed", "Permission denied")
@@ -174,6 +175,20 @@ def pin_host_keys(account: Account, instance_id: str, known_hosts: Path) -> None
         f"The console of {instance_id} showed no SSH host key in {_CONSOLE_SECONDS // 60} minutes.",
         "gpurig trusts no other source. Use an AMI whose cloud-init prints them.",
     )
+
+
+def tag_host_key(account: Account, instance: Instance, known_hosts: Path) -> None:
+    """Keeps a pinned key for other machines, since the console has it only after the first boot."""
+    keys = [line.partition(" ")[2] for line in known_hosts.read_text().splitlines()]
+    if HOST_KEY not in instance.tags and len(key := min(keys, key=len)) <= _LONGEST_TAG:
+        account.ec2.create_tags(Resources=[instance.id], Tags=[{"Key": HOST_KEY, "Value": key}])
+
+
+def pin_tagged_key(instance: Instance, known_hosts: Path) -> bool:
+    """Writes the key in the instance's tag to `known_hosts`, and returns whether there is one."""
+    if key := _KEY.fullmatch(instance.tags.get(HOST_KEY, "")):
+        known_hosts.write_text(f"{instance.id} {key[0]}\n")
+    return bool(key)
 
 
 def _console(account: Account, instance_id: str) -> str:

@@ -33,6 +33,7 @@ _INVENTORY_SECONDS = 180
 # The statuses after SIGKILL, which is what the kernel sends when memory runs out.
 _KILLED = (137, -9)
 _USERS_MODULE = "users_own"
+REPORTS = ("results.json", "results.csv", "report.html")
 
 
 @dataclass(frozen=True)
@@ -173,12 +174,9 @@ def _failure_finding(result: CaseResult) -> Finding:
 def _export(run: Run, benchmark: Benchmark, findings: Sequence[Finding]) -> None:
     from gpurig.bench.page import as_page  # Imported late, because matplotlib is slow to load.
 
-    texts = {
-        "results.json": json.dumps(exports.as_data(run), indent=2) + "\n",
-        "results.csv": exports.as_csv(run),
-        "report.html": as_page(run, benchmark.earlier, findings),
-    }
-    for name, text in texts.items():
+    as_json = json.dumps(exports.as_data(run), indent=2) + "\n"
+    texts = (as_json, exports.as_csv(run), as_page(run, benchmark.earlier, findings))
+    for name, text in zip(REPORTS, texts, strict=True):
         with atomic_write(benchmark.folder / name) as file:
             file.write(text.encode(errors="replace"))
 
@@ -239,7 +237,10 @@ def run_job(prober: Prober, job: Job) -> CaseResult:
     if "status" not in facts:
         status = "out-of-memory" if output.status in _KILLED else "failed"
         facts = {"status": status, "error": output.stopped or "it ended without a result"}
-    return CaseResult(job.case, **facts)
+    result = CaseResult(job.case, **facts)
+    # An error can quote a file's name, whose bytes need not be UTF-8.
+    error = result.error and result.error.encode(errors="backslashreplace").decode()
+    return replace(result, error=error)
 
 
 def probe_results(probe: dict[str, Any]) -> Iterator[CaseResult]:

@@ -25,7 +25,10 @@ class Case:
     @property
     def variant(self) -> str:
         """The parameters as text, such as "resnet18, batch 16", or empty if there are none."""
-        options = (f"{name}={json.dumps(it)}" for name, it in sorted(self.options.items()))
+        options = (
+            f"{name}={json.dumps(it, ensure_ascii=False)}"
+            for name, it in sorted(self.options.items())
+        )
         batch = [f"batch {self.batch_size}"] if self.batch_size else []
         return ", ".join([*filter(None, [self.network]), *batch, *options])
 

@@ -1,16 +1,16 @@
 """Reads a benchmark's config, reporting all of its errors at once."""
 
-import json
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from gpurig.bench.cases import CPU, Case
 from gpurig.bench.workloads import BUILT_IN, Workload, users_workload, whole_number
+from gpurig.paths import user_path
 from gpurig.spec.load import MOST_BYTES
 from gpurig.spec.problems import Problems, closest, quoted
 from gpurig.spec.tree import Node, parse
@@ -57,6 +57,11 @@ _AXES: dict[str, Callable[[str], Any]] = {
 }
 
 
+_OWN_KEYS = (*_SETTINGS, *_AXES)
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)(e[-+]?\d\d?)?", re.A | re.I)
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+
 def load_config(path: Path, only_device: str | None) -> list[Job]:
     """Return a job for each distinct case. `only_device` replaces the config's devices."""
     problems = Problems(str(path))
@@ -89,11 +94,12 @@ class _Reader:
         if not entries:
             remedy = f"Add `workloads: [{', '.join(BUILT_IN)}]`."
             self.problems.add(_CODE, root.line if root else 1, "There are no workloads.", remedy)
-        return [job for entry in entries for job in self._entry(entry, shared)]
+        return _with_distinct_names([job for it in entries for job in self._entry(it, shared)])
 
     def _entry(self, entry: Node, shared: dict[str, list[Any]]) -> list[Job]:
         """Return a workload's jobs: one for each combination of the values in its lists."""
         nodes = self._mapping(entry) if entry.kind == "mapping" else {"name": entry}
+        typed = {_key(it.text): it.text for it in entry.children[::2]}
         named = nodes.pop("name", None) or nodes.pop("file", None) or Node("text", entry.line)
         workloads = self._read("name", named, self._workload)
         if len(workloads) != 1:
@@ -101,8 +107,15 @@ class _Reader:
                 self.problems.add(_CODE, named.line, "This names several.", "Give each an entry.")
             return []
         [workload] = workloads
-        readers = workload.options if workload.source is None else dict.fromkeys(nodes, _plain)
-        values = shared | self._values(nodes, readers)
+        values = dict(shared)
+        if workload.source is not None:
+            values |= {
+                typed[key]: _choices(it) for key, it in nodes.items() if key not in _OWN_KEYS
+            }
+        known = {
+            key: it for key, it in nodes.items() if workload.source is None or key in _OWN_KEYS
+        }
+        values |= self._values(known, workload.options)
         takes_networks = workload.default_network or (workload.source and "networks" in nodes)
         options = {key: it for key, it in values.items() if key not in (*_SETTINGS, *_AXES)}
         axes: list[list[Any]] = [
@@ -124,7 +137,7 @@ class _Reader:
 
     def _workload(self, text: str) -> Workload:
         if text.endswith(".py"):
-            return users_workload(self.folder / Path(text).expanduser())
+            return replace(users_workload(self.folder / user_path(text)), typed=text)
         name = text.lower().replace("-", "_")
         if name not in BUILT_IN:
             guess = closest(name, BUILT_IN)
@@ -137,7 +150,7 @@ class _Reader:
     def _mapping(self, node: Node) -> dict[str, Node]:
         nodes: dict[str, Node] = {}
         for key, value in zip(node.children[::2], node.children[1::2], strict=True):
-            name = key.text.lower().replace("-", "_")
+            name = _key(key.text)
             if name in nodes:
                 self.problems.add(_CODE, key.line, f"{name} is set twice.", "Keep one.")
             nodes[name] = value
@@ -178,12 +191,41 @@ class _Reader:
         return values
 
 
-def _plain(text: str) -> Any:
-    """Read an option of a user's workload as a boolean or a number, or else leave it as text."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
+def _key(text: str) -> str:
+    return text.lower().replace("-", "_")
+
+
+def _choices(node: Node) -> list[Any]:
+    """Return the values of an option of a user's workload. Each item of a list makes a case."""
     return (
-        json.loads(text)
-        if re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?(e-?\d\d?)?", text, re.ASCII)
-        else text
+        [_data(it) for it in node.children]
+        if node.kind == "list" and node.children
+        else [_data(node)]
     )
+
+
+def _data(node: Node) -> Any:
+    """Return a value with the type that its writing shows. Quotes always make text."""
+    if node.kind == "list":
+        return [_data(it) for it in node.children]
+    if node.kind == "mapping":
+        pairs = zip(node.children[::2], node.children[1::2], strict=True)
+        return {key.text: _data(value) for key, value in pairs}
+    if node.is_quoted:
+        return node.text
+    if _NUMBER.fullmatch(node.text):
+        return int(node.text) if node.text.lstrip("+-").isdigit() else float(node.text)
+    return _WORDS.get(node.text.lower(), node.text)
+
+
+def _with_distinct_names(jobs: list[Job]) -> list[Job]:
+    """Where two different files have one name, call each by the path that the config gives."""
+    sources: dict[str, set[bytes | None]] = {}
+    for job in jobs:
+        sources.setdefault(job.case.workload, set()).add(job.workload.source)
+    return [
+        replace(it, case=replace(it.case, workload=it.workload.typed))
+        if len(sources[it.case.workload]) > 1
+        else it
+        for it in jobs
+    ]

@@ -26,6 +26,6 @@ def as_csv(run: Run) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, dict | list):
-        return json.dumps(value)
+        return json.dumps(value, ensure_ascii=False)
     # The quote stops a spreadsheet from running the text as a formula.
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

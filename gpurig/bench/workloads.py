@@ -20,6 +20,7 @@ class Workload:
     # The function that reads each option's value. A user's workload accepts any option.
     options: dict[str, Callable[[str], Any]] = field(default_factory=dict)
     source: bytes | None = None  # The code of a user's workload. A built-in one is in the probe.
+    typed: str = ""  # The path of that code, as the config gives it.
 
     def for_case(self, options: Mapping[str, Any]) -> "Workload":
         """The workload itself, or its twin for the framework that the case's options name."""

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import Result, aligned, reported
+from gpurig.paths import user_path
 
 if TYPE_CHECKING:
     from gpurig.aws.client import Account
@@ -170,7 +170,7 @@ def aws_up(
             security_group=read_text("security-group", security_group),
             ssh_from=read_ranges(ssh_from or []),
             key_name=read_text("key-name", key_name),
-            key=None if key is None else Path(key).expanduser().absolute(),
+            key=None if key is None else user_path(key).absolute(),
             keep=keep,
             driver=driver,
             verify=verify,

@@ -1,11 +1,10 @@
 """The flags and the output of `gpurig bench`."""
 
-from pathlib import Path
-
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
+from gpurig.paths import user_path
 
 
 @task(
@@ -39,7 +38,7 @@ def bench(
         from gpurig.commands import bench as command
         from gpurig.target.choice import chosen_target
 
-        choice, folder = chosen_target(image, host, key, local), Path(output).expanduser()
+        choice, folder = chosen_target(image, host, key, local), user_path(output)
         benchmark = command.plan_bench(flags.path(config), device, folder, flags.path(compare))
         if context.config.run.dry:
             result.lines.append(f"Would run {len(benchmark.jobs)} cases on {choice}.")

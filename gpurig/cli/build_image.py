@@ -1,11 +1,10 @@
 """The flags and the output of `gpurig build-image`."""
 
-from pathlib import Path
-
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
+from gpurig.paths import user_path
 
 
 @task(
@@ -54,7 +53,7 @@ def build_image(
             junit=flags.path(junit),
         )
         progress = TerminalProgress()
-        bundle_path = None if bundle is None else Path(bundle).expanduser()
+        bundle_path = None if bundle is None else user_path(bundle)
         project, options = command.open_inputs(spec, bundle_path, options, progress)
         result.findings += project.findings
         if context.config.run.dry:

@@ -6,6 +6,7 @@ from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
+from gpurig.paths import user_path
 
 
 @task(
@@ -30,7 +31,7 @@ def build_root(
         from gpurig.commands import build_root as command
         from gpurig.spec.project import open_project
 
-        project, folder = open_project(spec), Path(output).expanduser()
+        project, folder = open_project(spec), user_path(output)
         result.findings += project.findings
         if context.config.run.dry:
             result.lines.append(f"Would build the files of {project.spec_path} in {folder}.")

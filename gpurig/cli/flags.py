@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from gpurig.paths import user_path
+
 SPEC = "A shipped spec's name, or a path. Default: ./gpurig.yaml if present, else cuda10.2."
 SANDBOX = "docker or chroot. Default: docker, or chroot for root when no engine answers."
 JSON = "Print one JSON object on standard output."
@@ -27,4 +29,4 @@ FETCH = {
 
 def path(value: str | None) -> Path | None:
     """Return an optional flag's path, with a leading ~ expanded."""
-    return Path(value).expanduser() if value else None
+    return user_path(value) if value else None

@@ -1,12 +1,11 @@
 """The flags and the output of `gpurig init`."""
 
-from pathlib import Path
-
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
 from gpurig.frameworks import CATALOGS
+from gpurig.paths import user_path
 
 
 @task(
@@ -37,8 +36,8 @@ def init(
     with reported(json) as result:
         from gpurig.commands.init import plan_init, save_new
 
-        project = None if from_ is None else Path(from_).expanduser()
-        draft = plan_init(project, gpu or [], cuda, driver, Path(output).expanduser(), framework)
+        project = None if from_ is None else user_path(from_)
+        draft = plan_init(project, gpu or [], cuda, driver, user_path(output), framework)
         result.findings += draft.findings
         result.fields |= {"spec": None, "text": draft.text}
         if output == "-":
@@ -46,6 +45,6 @@ def init(
         elif context.config.run.dry:
             result.lines.append(f"Would write {draft.summary} to {output}.")
         else:
-            path = save_new(Path(output).expanduser(), draft.text)
+            path = save_new(user_path(output), draft.text)
             result.fields["spec"] = str(path)
             result.lines.append(f"Wrote {path}: {draft.summary}.")

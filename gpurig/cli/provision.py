@@ -10,6 +10,7 @@ from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import Result, aligned, reported
+from gpurig.paths import user_path
 
 if TYPE_CHECKING:
     from gpurig.host.provision import HostResult
@@ -101,7 +102,7 @@ def provision(
 
 
 def _path(text: str | None) -> Path | None:
-    return Path(text).expanduser() if text else None
+    return user_path(text) if text else None
 
 
 def _add_hosts(result: Result, hosts: Sequence["HostResult"], check_mode: bool) -> None:

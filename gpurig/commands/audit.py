@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from gpurig.audit import report
 from gpurig.audit.reading.paths import read_path
@@ -11,6 +10,7 @@ from gpurig.compat.cards import Card
 from gpurig.compat.parsing import with_flags
 from gpurig.compat.stack import Stack
 from gpurig.findings import BadInput
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 from gpurig.spec.locate import locate_spec
 from gpurig.spec.project import default_tag
@@ -39,7 +39,7 @@ def plan_audit(
 
 def audit(plan: AuditPlan, progress: Progress) -> report.Audit:
     if plan.is_path:
-        subject = read_path(Path(plan.subject).expanduser())
+        subject = read_path(user_path(plan.subject))
     else:
         subject = read_image(plan.subject, progress)
     return report.audit(subject, plan.cards, plan.driver)

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from gpurig.bench import config as configs
-from gpurig.bench.benchmark import Benchmark, earlier_run, run_benchmark
+from gpurig.bench.benchmark import REPORTS, Benchmark, earlier_run, run_benchmark
 from gpurig.bench.cases import Run
 from gpurig.findings import BadInput, Finding
-from gpurig.outputs import require_folder
+from gpurig.outputs import require_folder, require_no_input
 from gpurig.progress import Progress
 from gpurig.spec.values import BadValue
 from gpurig.target.choice import TargetChoice
@@ -25,6 +25,8 @@ def plan_bench(
     earlier = earlier_run(compare) if compare else None
     jobs = configs.load_config(config, only_device)
     require_folder(output, "--output")
+    for name in REPORTS:
+        require_no_input(output / name, "--output", [config])
     return Benchmark(config, jobs, output, earlier)
 
 

@@ -13,7 +13,7 @@ from gpurig.findings import BadInput, Finding
 from gpurig.image.build_records import BuildRecord, BuiltLayer, retag_recorded, save_record
 from gpurig.image.engine import Engine
 from gpurig.image.oci import Image, full_tag
-from gpurig.outputs import require_writable
+from gpurig.outputs import IMAGE, JUNIT, require_no_input, require_output
 from gpurig.progress import Progress
 from gpurig.spec.local_paths import local_stamp
 from gpurig.spec.project import Project, default_tag, open_project
@@ -63,6 +63,9 @@ def open_inputs(
         return open_project(spec), options
     from gpurig.layers.build_inputs import load_bundle
 
+    for flag, path in (("--output", options.output), ("--junit", options.junit)):
+        if path:
+            require_no_input(path, flag, [bundle])
     project, lock = load_bundle(bundle, open_project(spec) if spec else None, progress)
     return project, replace(options, offline=True, lock=lock)
 
@@ -92,7 +95,7 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
 
     # Refuse bad flags, a stale lock and a machine with no sandbox before anything is downloaded.
     tag = full_tag(options.tag_for(project))
-    _check_outputs(options)
+    _check_outputs(project, options)
     lock = options.lock or frozen_lock(project, options.locked, options.offline)
     stamp = local_stamp(project) if project.is_on_disk else None
     machine = Machine(options.sandbox, progress)
@@ -100,7 +103,7 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
     archive = options.output
     if engine is None and archive is None:
         archive = Path(f"{tag.replace('/', '-').replace(':', '-')}.tar")
-        require_writable(archive, "--output")
+        require_output(archive, "--output", IMAGE, project.input_files)
 
     store = Store(progress, options.offline)
     locked = (
@@ -134,14 +137,14 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
     )
 
 
-def _check_outputs(options: BuildOptions) -> None:
+def _check_outputs(project: Project, options: BuildOptions) -> None:
     if options.output:
-        require_writable(options.output, "--output")
-        if options.output.suffix != ".tar":  # A typo must not overwrite the spec or its lock.
+        require_output(options.output, "--output", IMAGE, project.input_files)
+        if options.output.suffix != ".tar":
             problem = f"--output writes a tar, which {options.output} is not."
             raise BadInput.of("bad-flag", problem, "End the name with .tar.")
     if options.junit:
-        require_writable(options.junit, "--junit")
+        require_output(options.junit, "--junit", JUNIT, [*project.input_files, options.output])
         if not options.verify:
             problem = "--junit has nothing to report under --no-verify."
             raise BadInput.of("bad-flag", problem, "Leave out one of the two.")

@@ -1,5 +1,6 @@
 """`init`: drafts a spec for some cards or for an old project, and saves it as a new file."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from gpurig.outputs import require_writable
 from gpurig.revive.draft import Draft, draft_from, require_known_cards
 from gpurig.spec.locate import LOCAL_SPEC
 from gpurig.spec.template import commented_spec
+from gpurig.store.cache import atomic_write
 from gpurig.target.local import LocalTarget
 from gpurig.toolkits import DEFAULT_TOOLKIT
 
@@ -131,10 +133,9 @@ def save_new(path: Path, text: str) -> Path:
     """Write a spec to `path`, or into it if it is a folder. No file is ever overwritten."""
     path = path / LOCAL_SPEC if path.is_dir() else path
     require_writable(path, "--output")
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
+    if os.path.lexists(path):
         remedy = "Move it away, or give --output another path."
-        raise BadInput.of("spec-exists", f"{path} already exists.", remedy) from None
+        raise BadInput.of("spec-exists", f"{path} already exists.", remedy)
+    with atomic_write(path) as file:
+        file.write(text.encode())
     return path

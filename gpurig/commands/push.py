@@ -1,13 +1,12 @@
 """`push`: sends an image, from Docker or from an archive, to a registry."""
 
-from pathlib import Path
-
 from gpurig.findings import BadInput
 from gpurig.image.archive import checked_archive, names_an_archive
 from gpurig.image.direct_push import open_repository, push_directly
 from gpurig.image.engine import Engine
 from gpurig.image.oci import full_tag
 from gpurig.image.registry import Pushed, push
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 from gpurig.target.choice import chosen_image
 
@@ -44,7 +43,7 @@ def push_image(image: str, name: str, progress: Progress) -> Pushed:
 
 
 def _push_archive(path: str, name: str, progress: Progress) -> Pushed:
-    with checked_archive(Path(path).expanduser()) as image:
+    with checked_archive(user_path(path)) as image:
         progress.say(f"Pushing {path} to {name}")
         if repository := open_repository(name):
             return push_directly(repository, image, name, progress)

@@ -12,6 +12,7 @@ from gpurig.findings import BadInput, Faulty, Finding
 from gpurig.image.oci import full_tag
 from gpurig.lock.file import parse_lock, read_lock
 from gpurig.outputs import require_writable
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 from gpurig.revive.draft import ProjectDraft, draft_for
 from gpurig.revive.evidence import Evidence, Project
@@ -47,7 +48,7 @@ class ReviveOptions:
     @property
     def address(self) -> str | None:
         """The source as a git address, unless it is a path here."""
-        return None if Path(self.source).expanduser().exists() else git_address(self.source)
+        return None if user_path(self.source).exists() else git_address(self.source)
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,7 @@ def check_options(options: ReviveOptions) -> None:
 
 def plan_revive(options: ReviveOptions, progress: Progress) -> RevivePlan:
     """Read the project and choose its stack. Only a clone is written."""
-    given = (
-        clone(options.address, progress) if options.address else Path(options.source).expanduser()
-    )
+    given = clone(options.address, progress) if options.address else user_path(options.source)
     project, evidence = gather_evidence(given)
     path = project.folder / LOCAL_SPEC
     if path.exists() and not is_unedited(decode(path.read_bytes())):

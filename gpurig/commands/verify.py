@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpurig.outputs import require_writable
+from gpurig.outputs import JUNIT, require_output
 from gpurig.progress import Progress
 from gpurig.target.choice import TargetChoice, chosen_prefix, chosen_target
 from gpurig.verify.report import Report
@@ -38,7 +38,8 @@ def verify(
     python: str | None = None,
 ) -> Report:
     if junit:
-        require_writable(junit, "--junit")
+        inputs = map(Path, filter(None, [plan.target.image, plan.target.key]))
+        require_output(junit, "--junit", JUNIT, inputs)
     progress.say(f"Verifying {plan.target}")
     with plan.target.opened(progress, sandbox) as target:
         if image := plan.target.image:

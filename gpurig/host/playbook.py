@@ -14,6 +14,7 @@ from typing import Any
 
 from gpurig import shipped
 from gpurig.findings import BadInput, ToolFailed
+from gpurig.paths import user_path
 
 Event = dict[str, Any]
 
@@ -78,7 +79,7 @@ def _without_compression() -> dict[str, str]:
     places = (chosen, f"{chosen}/ansible.cfg", "ansible.cfg", "~/.ansible.cfg", _SYSTEM_CONFIG)
     for place in places:
         with suppress(OSError):
-            if re.search(rb"(?m)^\s*ssh_args\b", Path(place).expanduser().read_bytes()):
+            if re.search(rb"(?m)^\s*ssh_args\b", user_path(place).read_bytes()):
                 return {}
     return {"ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=60s"}
 

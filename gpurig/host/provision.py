@@ -17,7 +17,7 @@ from gpurig.host.payload import prepare as prepare
 from gpurig.host.playbook import Event, run_playbook
 from gpurig.host.results import PlayResult
 from gpurig.host.variables import named_files, write_variables
-from gpurig.outputs import require_folder, require_writable
+from gpurig.outputs import VARIABLES, require_folder, require_output
 from gpurig.progress import Progress
 from gpurig.spec import values
 from gpurig.spec.project import Project
@@ -141,22 +141,15 @@ def check_options(project: Project, options: ProvisionOptions) -> None:
     if options.require_gpu and (not options.verify or options.check):
         problem = "--require-gpu has nothing to require under --no-verify or --check."
         raise BadInput.of("bad-flag", problem, "Leave out one of the two.")
-    _check_outputs(options)
+    _check_outputs(project, options)
 
 
-def _check_outputs(options: ProvisionOptions) -> None:
+def _check_outputs(project: Project, options: ProvisionOptions) -> None:
     if options.write_layers:
         require_folder(options.write_layers, "--write-layers")
     if options.write_vars:
-        require_writable(options.write_vars, "--write-vars")
-        if options.write_vars.exists() and b"gpurig_format" not in _start_of(options.write_vars):
-            problem = f"{options.write_vars} exists, and is not a variables file of gpurig's."
-            raise BadInput.of("bad-flag", problem, "Give --write-vars another path.")
-
-
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1000)
+        inputs = [*project.input_files, Path(options.inventory or "."), options.key]
+        require_output(options.write_vars, "--write-vars", VARIABLES, inputs)
 
 
 def _card(text: str) -> str:

@@ -27,12 +27,16 @@ _MEDIA = "application/vnd.oci.image"
 
 
 def archive_chunks(
-    image: Image, tag: str, omitted: Collection[str] = (), blobs: Mapping[str, Blob] | None = None
+    image: Image,
+    tag: str,
+    omit_lowest: int = 0,
+    omitted: Collection[str] = (),
+    blobs: Mapping[str, Blob] | None = None,
 ) -> Iterator[bytes]:
     """Yield the bytes of an image's archive.
 
-    `omitted` has the digests of layers to leave out, for an engine that already has them. `blobs`
-    has every layer compressed, to be carried in its place.
+    For an engine that has some layers, `omit_lowest` leaves out that many from the bottom, and
+    `omitted` those with these digests. `blobs` has every layer compressed, to go in its place.
     """
     files = [_layer_file(it, blobs) for it in image.layers]
     kind = "layer.v1.tar+gzip" if blobs else "layer.v1.tar"
@@ -66,7 +70,7 @@ def archive_chunks(
             file("manifest.json", json_bytes([for_docker])),
             file(_blob(digest_of(manifest)), manifest),
             file(_blob(image.id), image.config),
-            *(entry for digest, entry in files if digest not in omitted),
+            *(entry for digest, entry in files[omit_lowest:] if digest not in omitted),
         ]
     )
 

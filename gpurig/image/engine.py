@@ -291,7 +291,7 @@ class Engine:
 
 
 def _unavailable(error: str) -> EngineUnavailable:
-    if "Permission denied" in error and "ssh" not in error.lower():
+    if "Permission denied" in error:
         problem = "You may not use the Docker engine."
         remedy = "Join its group with `sudo usermod -aG docker $USER`, and log in again."
     elif os.environ.get("DOCKER_HOST"):

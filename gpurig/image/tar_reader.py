@@ -85,6 +85,11 @@ class Window(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def readinto(self, buffer: Any, /) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
     def read(self, size: int = -1, /) -> bytes:
         end = self.size if size < 0 else min(self.size, self._position + size)
         content = self.data[self.start + self._position : self.start + end]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ from gpurig.lock.metadata import Metadata
 from gpurig.lock.mirrors import conda_channel
 from gpurig.lock.model import CondaLock, CondaPackage
 from gpurig.store.cache import atomic_write, cache_folder, scratch
+from gpurig.store.http import ca_bundle
 from gpurig.store.store import Store
 from gpurig.toolkits.conda import DRIVER_STUB
 from gpurig.versions import series
@@ -172,7 +174,9 @@ def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
 
 def _gateway() -> rattler.Gateway:
     """Return a client of the index. It keeps what it has parsed, which takes seconds."""
-    return rattler.Gateway(cache_dir=cache_folder("rattler"))
+    if trusted := ca_bundle():
+        os.environ["SSL_CERT_FILE"] = trusted  # The one such variable that rattler reads.
+    return rattler.Gateway(cache_folder("rattler"), client=rattler.Client.default_client())
 
 
 @cache

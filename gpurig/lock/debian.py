@@ -1,6 +1,7 @@
 """Resolves Debian packages with apt, which also checks the index against its signature."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -129,7 +130,17 @@ def _fetch_index(suite: Suite, published: datetime | None, store: Store) -> _Ind
         for component in _COMPONENTS
         if (name := f"{component}/binary-amd64/Packages.xz") in listed
     }
-    store.ensure(lists.values(), lambda new: {f.sha256: [f"{folder}/{f.file}"] for f in new})
+    # A mirror that is being updated can have a new InRelease beside an old list of the same name.
+    folders = dict.fromkeys(
+        [folder, *(f"{it}/dists/{suite}" for it in debian_mirrors(suite, published))]
+    )
+    by_hash = release.get("Acquire-By-Hash") == "yes"
+
+    def addresses(it: _IndexFile) -> list[str]:
+        names = [f"{posixpath.dirname(it.file)}/by-hash/SHA256/{it.sha256}"] * by_hash + [it.file]
+        return [f"{place}/{name}" for place in folders for name in names]
+
+    store.ensure(lists.values(), lambda new: {it.sha256: addresses(it) for it in new})
     files: dict[str, Path | bytes] = {entry.file: store.path(entry) for entry in lists.values()}
     return _Index(suite, date, list(lists), files | {"InRelease": signed})
 

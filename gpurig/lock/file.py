@@ -1,6 +1,8 @@
 """Reads and writes lock files."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -41,8 +43,11 @@ def parse_lock(raw: bytes, name: str) -> Lock:
     try:
         data = json.loads(raw)
     except json.JSONDecodeError as error:
-        cause = "it holds a merge conflict" if b"\n<<<<<<<" in raw else error.msg.lower()
-        raise bad_lock(f"The lock is not valid JSON: {cause}.", line=error.lineno) from None
+        cause, remedy = error.msg.lower(), _DEFAULT_REMEDY
+        if re.search(rb"(?m)^<<<<<<<", raw):
+            mend = f"git checkout --ours {shlex.quote(name)} && gpurig lock"
+            cause, remedy = "it holds a merge conflict", f"Merge the spec, and run `{mend}`."
+        raise bad_lock(f"The lock is not valid JSON: {cause}.", remedy, error.lineno) from None
     except (ValueError, RecursionError):
         raise bad_lock("The lock is not valid JSON.") from None
     lock_format = data.get("format") if isinstance(data, dict) else None

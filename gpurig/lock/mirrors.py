@@ -5,13 +5,16 @@ import os
 import platform
 import re
 import subprocess
+import tomllib
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
+from gpurig.credentials import without_credentials
 from gpurig.findings import BadInput
 from gpurig.lock.model import RELEASE_SUITE, Suite
 from gpurig.text import decode
@@ -141,6 +144,33 @@ def pypi_index() -> str | None:
                 if index := settings.get(section, key, fallback=None):
                     return index
     return None
+
+
+def uv_indexes() -> list[str]:
+    """Return the indexes in uv's own settings, each with the credentials that uv would send."""
+    listed = " ".join(
+        os.environ.get(it, "") for it in ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_EXTRA_INDEX_URL")
+    )
+    found = re.findall(r"(?:([\w.-]+)=)?(\S+)", listed)
+    chosen = os.environ.get("UV_CONFIG_FILE")
+    for path in (
+        [Path(chosen)] if chosen else [_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")]
+    ):
+        settings = tomllib.loads(_read(path))  # uv has read it, so it is valid.
+        found += [(it.get("name", ""), it["url"]) for it in settings.get("index", ())]
+        for table in (settings, settings.get("pip", {})):
+            found += [
+                ("", it) for it in (table.get("index-url"), *table.get("extra-index-url", ())) if it
+            ]
+    return [_with_login(name, url) for name, url in found]
+
+
+def _with_login(name: str, url: str) -> str:
+    start = "UV_INDEX_" + re.sub(r"\W", "_", name.upper())
+    login = [quote(os.environ.get(f"{start}_{it}", ""), safe="") for it in ("USERNAME", "PASSWORD")]
+    return (
+        without_credentials(url).replace("://", f"://{':'.join(login)}@", 1) if any(login) else url
+    )
 
 
 def _unreadable(path: Path) -> BadInput:

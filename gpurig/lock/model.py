@@ -249,6 +249,8 @@ class PypiLock(Record):
     added: tuple[Word, ...] = ()
     # Maps each system library that the wheels load to the name of one wheel that loads it.
     libraries: Annotated[dict[Word, Word], _SORTED] = {}
+    # For each package, those that depend on it. "the-spec" stands for the user's own requests.
+    required_by: Annotated[dict[Word, tuple[Word, ...]], _SORTED] = {}
 
     @property
     def installed(self) -> PythonPackages:
@@ -304,6 +306,8 @@ class Lock(Record):
     # instead, and they stay in the image with nvcc.
     extension_compiler: CondaLock | None = None
     runtime_compiler: bool = False
+    # A hash of the names of the Debian and conda packages, which shows that none has been lost.
+    system_names: Sha256 | None = None
     # The empty folders among `files`, which a clone of the project would lack.
     empty_folders: tuple[ProjectPath, ...] = ()
 

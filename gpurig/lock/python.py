@@ -136,6 +136,7 @@ def lock_python(
         as_of=spec.as_of,
         overlaps=overlapping,
         libraries=libraries,
+        required_by={it.name: _asked_by(pins.get(it.name)) for it in (*wheels, *to_build)},
     )
 
 
@@ -266,6 +267,10 @@ def _with_conda_offer(error: ToolFailed, spec: Spec) -> ToolFailed:
             offer = describe_fix(spec.stack, fix_between(spec.stack, other))
             first = replace(first, remedy=f"{first.remedy} Or take conda-forge's build. {offer}")
     return ToolFailed(first, *rest)
+
+
+def _asked_by(pin: Pin | None) -> tuple[str, ...]:
+    return tuple(sorted({name for name in (pin.asked_by if pin else ()) if name != "-c"} or {SPEC}))
 
 
 def _requesters(pin: Pin | None) -> str:

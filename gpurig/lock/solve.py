@@ -10,6 +10,7 @@ from gpurig.frameworks import FRAMEWORKS, features_for
 from gpurig.frameworks.base import Framework
 from gpurig.lock.bridges import bridges_for, lock_compiler
 from gpurig.lock.conda import python_packages, solve_conda, versions_as_of, with_driver_stub
+from gpurig.lock.consistency import system_names
 from gpurig.lock.debian import RunOnBase, solve_debian, suites_for
 from gpurig.lock.extensions import lock_borrowed_nvcc, lock_extension_compiler
 from gpurig.lock.installer import pin_installer
@@ -42,7 +43,7 @@ from gpurig.lock.requests import (
 from gpurig.lock.sources.project import ProjectSources
 from gpurig.lock.uv import NoSolution
 from gpurig.spec.model import Spec, Step
-from gpurig.spec.requirements import Requirements
+from gpurig.spec.requirements import UNUSABLE_HASH, Requirements
 from gpurig.store.store import Store
 from gpurig.toolkits import TOOLKITS, needs_debs
 from gpurig.toolkits import debian as debian_toolkit
@@ -94,7 +95,8 @@ def solve_lock(
         runtime_compiler=bool(settled.runtime_compiler),
     )
     locker = _PythonAndStepsLocker(settled, lock, earlier, store, run_on_base, sources, describe)
-    return with_additions(locker.complete(), earlier)
+    lock = with_additions(locker.complete(), earlier)
+    return lock.model_copy(update={"system_names": system_names(lock)})
 
 
 def _lock_conda(spec: Spec, earlier: CondaLock | None, store: Store) -> CondaLock:
@@ -248,6 +250,8 @@ class _PythonAndStepsLocker:
             and (earlier.requests, earlier.given, self._earlier.python) == inputs
         ):
             return earlier
+        if unusable := [it for it in self._requirements.findings if it.code == UNUSABLE_HASH]:
+            raise BadInput(*(replace(it, severity="error") for it in unusable))
         self._store.progress.say("Solving wheels")
         kept = earlier.installed.packages if earlier else ()
         preferred = {it.name: it.version for it in kept if not it.origin}

@@ -14,6 +14,7 @@ from gpurig.compat.tables import apt_package_with
 from gpurig.findings import BadInput, Finding, GpurigError
 from gpurig.findings.messages import listed
 from gpurig.lock.changes import Change, changes
+from gpurig.lock.consistency import as_preferences, contradiction
 from gpurig.lock.file import read_lock, write_lock
 from gpurig.lock.installer import with_first_download
 from gpurig.lock.model import Installer, Lock, Source
@@ -24,6 +25,7 @@ from gpurig.lock.sources.files import (
     file_findings,
     has_first_rules,
     local_inputs,
+    requirements_input,
 )
 from gpurig.lock.sources.first_rules import source_listing
 from gpurig.lock.sources.project import ProjectSources
@@ -101,6 +103,8 @@ def why_stale(project: Project, lock: Lock | None) -> str | None:
     inputs = local_inputs(project, lock) if project.is_on_disk else lock.inputs
     if changed_inputs := sorted(dict(inputs.items() ^ lock.inputs.items())):
         return f"Since {project.lock_path} was written, these changed: {', '.join(changed_inputs)}"
+    if fault := contradiction(lock, project.requirements.lines):
+        return f"{project.lock_path} {fault}"
     return None
 
 
@@ -178,6 +182,10 @@ def update_lock(
             "bad-flag", problem, f"Lock a spec that `extends: {project.spec_path.stem}`."
         )
     earlier = None if upgrade else old or _inherited_lock(project)
+    # The lines of an unchanged file are the lock's requests too. Those of a changed one are not.
+    is_unchanged = old and old.inputs.get("requirements") == requirements_input(project)
+    if earlier and contradiction(earlier, project.requirements.lines if is_unchanged else ()):
+        earlier = as_preferences(earlier)
 
     sources = ProjectSources(project, store)
     with sources.secrets_hidden():

@@ -9,6 +9,7 @@ import tomllib
 import venv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -18,7 +19,7 @@ from uv import find_uv_bin
 from gpurig.credentials import redact
 from gpurig.findings import ToolFailed
 from gpurig.frameworks import INDEXES
-from gpurig.lock.mirrors import pypi_index
+from gpurig.lock.mirrors import pypi_index, uv_indexes
 from gpurig.lock.uv_messages import (
     conflict_message,
     refused_releases,
@@ -37,6 +38,12 @@ SPEC = "the-spec"
 # uv runs Python in isolated mode to inspect it, and in normal mode to run a package's build hooks.
 # This .pth line ends the interpreter in normal mode, before any code of the package can run.
 _GUARD = "import os, sys; sys.flags.isolated or os._exit(1)\n"
+# The user's variables that would change a solution, or keep uv from reading gpurig's settings.
+_OVERRULING = re.compile(
+    r"UV_(INDEX_URL|EXCLUDE(_NEWER.*)?|RESOLUTION|PRERELEASE|FORK_STRATEGY|(BUILD_)?CONSTRAINT"
+    r"|OVERRIDE|NO_(SOURCES|BINARY|BUILD).*|TORCH_BACKEND|PROJECT|WORKING_DIR|CONFIG_FILE|NO_CONFIG)"
+)
+_ANY_DAY = "--exclude-newer=false"
 _TAGGED = re.compile(r"([\w.-]+)==([0-9.]+)\+(cu[0-9]+)")
 
 Release = tuple[str, str]  # A name and a version.
@@ -114,7 +121,7 @@ class Uv:
                 for (name, version), known in (sdists or {}).items()
             ],
         }
-        options = ["--annotation-style=line", *self._date_flags]
+        options = ["--annotation-style=line", "--resolution=highest", *self._date_flags]
         options += ["--only-binary=:all:"] if only_wheels or sdists is None else []
         # uv keeps the versions that it finds in its output file wherever it can.
         listing = self._compile(requests, settings, "pins.txt", "\n".join(preferred), options)
@@ -134,7 +141,7 @@ class Uv:
     def _date_flags(self) -> list[str]:
         """Only flags outrank all of the user's settings."""
         if not self.as_of:
-            return []
+            return [_ANY_DAY]
         days = (f"{name}={_end_of(day) if day else 'false'}" for name, day in self.days.items())
         exempt = (f"--exclude-newer-package={it}" for it in days)
         return [f"--exclude-newer={_end_of(self.as_of)}", *exempt]
@@ -146,7 +153,7 @@ class Uv:
         pins = [f"{name}=={version}" for name, version in wanted if (name, version) not in known]
         if not pins:
             return known
-        pylock = tomllib.loads(self._compile(pins, {}, "pylock.toml", "", ["--no-deps"]))
+        pylock = tomllib.loads(self._compile(pins, {}, "pylock.toml", "", ["--no-deps", _ANY_DAY]))
         found = {
             (package["name"], package["version"]): [
                 self._index_file(it)
@@ -158,11 +165,15 @@ class Uv:
         self._offers.update(found)
         return known | found
 
+    @cached_property
+    def _users_indexes(self) -> list[str]:
+        return uv_indexes()
+
     def _index_file(self, listed: dict[str, Any]) -> IndexFile:
         parts = urlsplit(listed.get("url") or urljoin("file:///", listed["path"]))
         # uv leaves a private index's credentials out of its output, so they are put back here.
         addresses = [*(expanded(it.address) for it in self.indexes), pypi_index()]
-        addresses += [it.address for it in INDEXES]
+        addresses += [*(it.address for it in INDEXES), *self._users_indexes]
         for index in map(urlsplit, filter(None, addresses)):
             if (parts.scheme, parts.netloc) == (index.scheme, index.netloc.rpartition("@")[2]):
                 parts = parts._replace(netloc=index.netloc)
@@ -201,7 +212,7 @@ class Uv:
         main = next((expanded(it.address) for it in self.indexes if it.kind == "main"), None)
         chosen = {"UV_DEFAULT_INDEX": main or pypi_index(), "SSL_CERT_FILE": ca_bundle()}
         chosen["RUST_LOG"] = "uv_resolver::resolver=warn"
-        environment = {key: value for key, value in os.environ.items() if key != "UV_INDEX_URL"}
+        environment = {key: it for key, it in os.environ.items() if not _OVERRULING.fullmatch(key)}
         environment |= {key: value for key, value in chosen.items() if value}
         project = {"name": SPEC, "version": "0", "dependencies": requests}
         # The empty workspace keeps uv from taking settings from a project that holds the cache.
@@ -211,6 +222,8 @@ class Uv:
             (folder / "pyproject.toml").write_text(text, encoding="utf-8")
             if earlier:
                 (folder / output).write_text(earlier, encoding="utf-8")
+            if os.environ.get("UV_CONFIG_FILE") or os.environ.get("UV_NO_CONFIG"):
+                environment["XDG_CONFIG_HOME"] = str(_with_chosen_settings(folder / "settings"))
             command = [
                 *(find_uv_bin(), "pip", "compile", "pyproject.toml", "--output-file", output),
                 *("--python", str(_guarded_python(folder / "python")), "--no-build-isolation"),
@@ -249,6 +262,14 @@ def _failure(message: str) -> Exception:
         return NoSolution(conflict)
     remedy = "Check the network, or choose another mirror (docs/mirrors.md)."
     return ToolFailed.of("download-failed", f"uv could not read the index:\n{message}", remedy)
+
+
+def _with_chosen_settings(folder: Path) -> Path:
+    """Return a folder of settings with the file that the user chose for uv, or with none."""
+    (folder / "uv").mkdir(parents=True)
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        (folder / "uv/uv.toml").symlink_to(os.path.abspath(chosen))
+    return folder
 
 
 def _guarded_python(folder: Path) -> Path:

@@ -26,6 +26,19 @@ class Unsupported(Exception):
     """The target cannot run this case, which is reported as skipped and not as failed."""
 
 
+class _Options(Dict[str, Any]):
+    """A case's options, under their keys as typed. learning_rate also finds Learning-Rate."""
+
+    def __missing__(self, name: str) -> Any:
+        return {key.lower().replace("-", "_"): it for key, it in self.items()}[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+
 def _finish_queued_work(device: str) -> None:
     """Wait for the GPU, through each framework that the workload has imported."""
     for module, script in _SCRIPTS.items():
@@ -37,6 +50,7 @@ def run(asked: Dict[str, Any]) -> None:
     """Time the requested case, and report the milliseconds of each run after the warm-up."""
     workload: Any = importlib.import_module("gpurig.probe.workloads." + asked["module"])
     case = SimpleNamespace(**asked["case"])
+    case.options = _Options(case.options)
     state = workload.setup(case)
     try:
         samples = []

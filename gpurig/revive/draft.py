@@ -129,8 +129,9 @@ def draft_for(
     plan, spec, versions = resolution.plan, resolution.spec, resolution.versions
     replace_framework_lines(plan, spec)
     plan.apt = _apt_packages(versions, evidence) | plan.apt
-    spec = replace(spec, apt=("git", "vim", *sorted(plan.apt)))
-    findings = [*choice.findings, *import_findings(evidence.imports)]
+    env = {f"{name}={it}": f"from {place}" for name, (it, place) in evidence.variables.items()}
+    spec, reasons = replace(spec, apt=("git", "vim", *sorted(plan.apt)), env=(*env,)), reasons | env
+    findings = [*evidence.findings, *choice.findings, *import_findings(evidence.imports)]
 
     left_out = {(spec_folder / it.value).resolve() for it in repairs if it.action == "leave out"}
     spec = _with_own_code(spec, project, evidence, plan, spec_folder, left_out)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from gpurig.compat.breaks import Break
+from gpurig.findings import Finding
+from gpurig.spec.problems import quoted
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import Requirements
 from gpurig.spec.text import normalized_lines
@@ -55,6 +57,13 @@ def is_side_file(file: str) -> bool:
     *folders, name = file.lower().split("/")
     is_test = name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
     return is_test or not _SIDE_FOLDERS.isdisjoint(folders)
+
+
+def dropped(path: Path, line: int | None, text: str, reason: str) -> Finding:
+    """Return the warning that a part of a package list is passed over. `reason` is a sentence."""
+    problem = f"{quoted(text) if text else 'This line'} is dropped. {reason}"
+    remedy = "If the project needs it, add it to the spec."
+    return Finding("line-dropped", "warning", problem, remedy, str(path), line)
 
 
 def text_of(path: Path) -> str:
@@ -120,6 +129,10 @@ class Evidence:
     # The project's date and its last change of code, as YYYY-MM-DD.
     day: str | None = None
     last_day: str | None = None
+    # The environment variables that the project sets, each with its value and its place.
+    variables: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # A warning for each declaration that could not be taken up.
+    findings: Sequence[Finding] = ()
 
     def merged_with(self, later: "Evidence") -> "Evidence":
         """Combine the two. Where both have an answer, this one's is kept."""

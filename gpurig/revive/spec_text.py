@@ -37,6 +37,7 @@ def spec_text(
     pip = {line.request: reason for line, reason in plan.pip.values()}
     for key, items in (("without", plan.without), ("pip", pip), ("conda", plan.conda)):
         rows += _block(key, dict(sorted(items.items())))
+    rows += _block("env", {it: reasons.get(it, "") for it in spec.env})
     comment = "puts the project into the image"
     rows += _inline("files", spec.files, comment) if spec.files else [("# files: [.]", comment)]
     for key in ("imports", "tests"):

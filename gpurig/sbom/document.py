@@ -14,6 +14,8 @@ from cyclonedx.model.component import Component, ComponentScope, ComponentType
 from cyclonedx.model.license import DisjunctiveLicense, License, LicenseExpression
 from cyclonedx.model.tool import ToolRepository
 from cyclonedx.output.json import JsonV1Dot6
+from debian.debfile import DebFile
+from debian.debian_support import Version
 from packageurl import PackageURL
 
 from gpurig.image.oci import digest_of
@@ -50,7 +52,13 @@ def components(lock: Lock, store: Store) -> list[Component]:
         uses.setdefault(pin.sha256, (pin, []))[1].append(kind)
     debs = {pin.name: store.path(pin) for pin, _ in uses.values() if isinstance(pin, Deb)}
     return [
-        _component(pin, kinds, _declared_licences(pin, store, debs), _is_installed(kinds, lock))
+        _component(
+            pin,
+            kinds,
+            _declared_licences(pin, store, debs),
+            _is_installed(kinds, lock),
+            _source_package(pin, store),
+        )
         for pin, kinds in uses.values()
     ]
 
@@ -84,9 +92,11 @@ def document(name: str, lock: Lock, parts: Sequence[Component]) -> bytes:
     return JsonV1Dot6(bom).output_as_string(indent=2).encode() + b"\n"
 
 
-def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool) -> Component:
+def _component(
+    pin: Pin, kinds: list[str], licences: list[str], installed: bool, source: tuple[str, str] | None
+) -> Component:
     sha256 = pin.pinned.sha256 if isinstance(pin, Installer) else pin.sha256
-    purl = _purl(pin, sha256)
+    purl = _purl(pin, sha256, source)
     return Component(
         name=purl.name,
         version=pin.version,
@@ -99,8 +109,27 @@ def _component(pin: Pin, kinds: list[str], licences: list[str], installed: bool)
         properties=[
             Property(name="gpurig:file", value=PurePosixPath(pin.file).name),
             *(Property(name="gpurig:kind", value=kind) for kind in kinds),
+            *(_trivy_properties(*source) if source else ()),
         ],
     )
+
+
+def _source_package(pin: Pin, store: Store) -> tuple[str, str] | None:
+    """Return the name and version of a .deb's source, under which Debian files its advisories."""
+    if not isinstance(pin, Deb):
+        return None
+    name, version = pin.name, ""
+    with suppress(*UNREADABLE), DebFile(str(store.path(pin))) as package:
+        name, _, version = package.debcontrol().get("Source", name).partition(" ")
+    return name, version.strip("() ") or pin.version
+
+
+def _trivy_properties(name: str, full_version: str) -> Iterator[Property]:
+    parts = Version(full_version)
+    values = {"Name": name, "Epoch": parts.epoch, "Version": parts.upstream_version}
+    for key, value in (values | {"Release": parts.debian_revision}).items():
+        if value:
+            yield Property(name=f"aquasecurity:trivy:Src{key}", value=value)
 
 
 def _is_installed(kinds: list[str], lock: Lock) -> bool:
@@ -109,10 +138,12 @@ def _is_installed(kinds: list[str], lock: Lock) -> bool:
     return any(kind not in tools and not kind.startswith("build-") for kind in kinds)
 
 
-def _purl(pin: Pin, sha256: str) -> PackageURL:
+def _purl(pin: Pin, sha256: str, source: tuple[str, str] | None) -> PackageURL:
     file = PurePosixPath(pin.file).name
     if isinstance(pin, Deb):
         details = {"arch": file.removesuffix(".deb").rpartition("_")[2], "distro": "debian-12"}
+        if source and source != (pin.name, pin.version):  # Grype reads this qualifier.
+            details["upstream"] = source[0] if source[1] == pin.version else "@".join(source)
         return PackageURL("deb", "debian", pin.name, pin.version, details)
     if isinstance(pin, CondaPackage):
         build, _, kind = re.sub(r"\.(conda|tar\.bz2)$", r"/\1", file).partition("/")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gpurig import shipped
 from gpurig.compat.check import check
-from gpurig.findings import BadInput, Faulty, Finding, has_errors
-from gpurig.outputs import require_writable
+from gpurig.findings import Faulty, Finding, has_errors
+from gpurig.outputs import BUNDLE, SBOM, require_output
+from gpurig.paths import user_path
 from gpurig.spec.dotfiles import Dotfile, read_dotfiles
 from gpurig.spec.extensions import has_runtime_compiler, stack_with_extensions
 from gpurig.spec.framework_lines import with_requirements
@@ -42,6 +43,15 @@ class Project:
         """The absolute path of the user's copy of NVIDIA's installer, if the spec names one."""
         path = self.spec.installer
         return path_in_spec(path, self.spec_path.parent).absolute() if path else None
+
+    @property
+    def input_files(self) -> list[Path]:
+        """Every single file that the spec is made of or names, which no output may replace."""
+        spec, folder = self.spec, self.spec_path.parent
+        named = [spec.base, spec.installer, *spec.files, *(it.archive for it in spec.steps)]
+        paths = [self.spec_path, self.lock_path, *self.ancestors, *self.requirements.files]
+        paths += [line.path for line in self.requirements.lines if line.path]
+        return paths + [path_in_spec(it, folder) for it in named if it]
 
     @property
     def lock_path(self) -> Path:
@@ -101,13 +111,8 @@ def project_name(project: Project) -> str:
 
 
 def output_file(project: Project, output: str | None, default_ending: str) -> Path:
-    """Return the path that --output gives, or else the project's name plus `default_ending`.
-
-    A name like a spec's or a lock's is refused, so that a typo cannot overwrite either.
-    """
-    path = Path(output).expanduser() if output else Path(project_name(project) + default_ending)
-    require_writable(path, "--output")
-    if path.resolve() == project.spec_path.resolve() or path.suffix in (".yaml", ".yml", ".lock"):
-        problem = f"--output {path} is named like a spec or a lock, which it would replace."
-        raise BadInput.of("bad-flag", problem, f"End the name with {default_ending}.")
+    """Return the path that --output gives, or else the project's name plus `default_ending`."""
+    path = user_path(output) if output else Path(project_name(project) + default_ending)
+    kind = BUNDLE if default_ending.endswith(".tar") else SBOM
+    require_output(path, "--output", kind, project.input_files)
     return path

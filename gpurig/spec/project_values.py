@@ -54,7 +54,8 @@ def listed_path(text: str) -> str:
 
 
 def package_name(text: str) -> str:
-    if not re.fullmatch(_NAME, text):
+    # conda has names such as _libgcc_mutex, whose canonical form starts with a dash.
+    if not re.fullmatch(f"-?{_NAME}", text):
         raise BadValue(f"{quoted(text)} is not a package's name.", "Write it without a version.")
     return canonicalize_name(text)
 

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from gpurig.credentials import without_credentials
 from gpurig.findings import Finding, Severity
+from gpurig.paths import user_path
 from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.text import DOUBLE_QUOTES, SINGLE_QUOTES, ZERO_WIDTH, normalize, normalize_name
@@ -192,7 +193,7 @@ def _at_path(place: str, folders: Sequence[Path]) -> Line:
     found = _EXTRAS.fullmatch(place.partition("#")[0])
     assert found
     written = unquote(urlsplit(found[1]).path) if found[1].startswith("file:") else found[1]
-    for path in (folder / Path(written.replace("\\", "/")).expanduser() for folder in folders):
+    for path in (folder / user_path(written.replace("\\", "/")) for folder in folders):
         is_archive = path.is_file() and path.name.endswith(ARCHIVES)
         if is_archive or any((path / name).is_file() for name in PROJECT_FILES):
             return Line(name=_name_of_wheel(written), extras=found[2] or "", path=path.resolve())
@@ -210,7 +211,8 @@ def _name_of_wheel(place: str) -> str | None:
 def name_in(text: str) -> str | None:
     """Return the package that a line names, even if the rest of the line is invalid."""
     found = re.search(r"[#&]egg=([\w.-]+)", text) or re.match(r"([\w.-]+)(?:$|[ \[<>=!~;@])", text)
-    return canonicalize_name(found[1]) if found and found[1].strip(".") else _name_of_wheel(text)
+    name = canonicalize_name(found[1]) if found and found[1].strip(".") else _name_of_wheel(text)
+    return name if name and re.fullmatch(r"-?[a-z0-9][a-z0-9-]{0,98}", name) else None
 
 
 def _not_a_requirement(text: str) -> BadValue:

@@ -19,7 +19,8 @@ from gpurig.text import decode
 MOST_BYTES = 5_000_000  # Hashes make a file long.
 MOST_LINES = 5000
 MOST_FILES = 100
-BAD_LINE = "bad-requirement"
+BAD_LINE, UNUSABLE_HASH = "bad-requirement", "hash-unusable"
+_HASH = re.compile(r"--hash[= ] *sha256:([0-9a-fA-F]{64})")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-zA-Z])[ \t=]*(.*)")
 _BLANK = f" \t{SPACES}{ZERO_WIDTH}"
 _COMMENT = re.compile(rf"(?:^|\s)[{ZERO_WIDTH}]*+#.*")
@@ -84,12 +85,34 @@ def is_environment(path: Path) -> bool:
 
 def environment_dependencies(path: Path) -> list[Node]:
     """Return the items of a conda environment's `dependencies`."""
+    dependencies = _child(read_environment(path), "dependencies")
+    assert dependencies
+    return [replace(it, text=normalize_name(it.text)) for it in dependencies.children]
+
+
+def read_environment(path: Path) -> Node:
+    """Return the top of a conda environment file, which is a mapping with `dependencies`."""
     problems = Problems(str(path))
     root = parse(decode(_bytes(path)), problems)
-    if (dependencies := _child(root, "dependencies")) is None:
+    if root is None or _child(root, "dependencies") is None:
         remedy = "Name a conda environment file, or a requirements.txt."
         problems.stop(BAD_LINE, None, "This file has no `dependencies`.", remedy)
-    return [replace(it, text=normalize_name(it.text)) for it in dependencies.children]
+    return root
+
+
+def misplaced_pip_lines(path: Path) -> list[Node]:
+    """Return what an environment file lists under `pip` in a way that conda does not read."""
+    top = _child(read_environment(path), "pip")
+    sections = filter(None, (_child(it, "pip") for it in environment_dependencies(path)))
+    found = [it for it in sections if it.kind == "text"]
+    return [it for it in (*found, *([top, *top.children] if top else ())) if it.text.strip()]
+
+
+def _misplaced_pip_lines(path: Path) -> Iterator[Finding]:
+    for it in misplaced_pip_lines(path):
+        problem = f"{quoted(it.text)} is not in a list under `- pip:`, so conda does not read it."
+        remedy = "Move it there, unless the spec has it under pip."
+        yield Finding("requirement-ignored", "warning", problem, remedy, str(path), it.line)
 
 
 def _child(mapping: Node | None, key: str) -> Node | None:
@@ -133,6 +156,28 @@ def logical_lines(path: Path) -> Iterator[tuple[int, str]]:
             pending = []
 
 
+def _passed_over(
+    body: str, options: Sequence[str], has_sha256: bool, where: Line
+) -> Iterator[Finding]:
+    """Yield a finding for each hash or option of a requirement that gpurig does not use."""
+    for option in (it.strip() for it in options):
+        name = re.split("[ =]", option)[0]
+        if name == "--hash" and not _HASH.fullmatch(option):
+            # pip accepts a file that has any one of its hashes.
+            code = "requirement-ignored" if has_sha256 else UNUSABLE_HASH
+            problem = f"{quoted(option)} cannot be checked: gpurig checks a sha256 of 64 digits."
+            yield where.finding(code, "warning", problem, "Give what `pip hash FILE` prints.")
+        elif name != "--hash" and name not in _INDEXES:
+            problem = f"{quoted(option)} is not used, since a lock has no options for one package."
+            remedy = "If the package needs it, build it in a step."
+            yield where.finding("requirement-ignored", "warning", problem, remedy)
+    if other := re.search(r"[#&](md5|sha1|sha224|sha384|sha512)=", body):
+        problem = f"The {other[1]} in this address is not checked."
+        yield where.finding(
+            "requirement-ignored", "warning", problem, "Give #sha256= in its place."
+        )
+
+
 class _Reader:
     def __init__(self, spec_folder: Path, without: Collection[str]) -> None:
         self.found = Requirements()
@@ -146,6 +191,8 @@ class _Reader:
         self.found.files.append(path.resolve())
         if len(self._seen) > MOST_FILES:
             raise _past_a_limit(path, f"Over {MOST_FILES} files include one another.")
+        if is_environment(path):
+            self.found.faults += map(Fault, _misplaced_pip_lines(path))
         for number, text in logical_lines(path):
             where = Line(file=os.path.normpath(path), number=number, is_constraint=is_constraint)
             try:
@@ -201,7 +248,8 @@ class _Reader:
         line = parse_line(
             f"./{body}" if where.editable and body.isalnum() else body.strip(), folders
         )
-        hashes = re.findall(r"--hash[= ]sha256:([0-9a-f]{64})", " ".join(options))
+        hashes = [it[1].lower() for option in options if (it := _HASH.fullmatch(option.strip()))]
+        self.found.faults += map(Fault, _passed_over(body, options, bool(hashes), where))
         # PyTorch's install commands get pasted with their index on the same line.
         if indexes := [it for it in options if re.split("[ =]", it)[0] in _INDEXES]:
             self._read_options(indexes, path, where)

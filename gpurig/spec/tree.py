@@ -4,6 +4,7 @@ The tree is built from parser events, because a loader would turn 3.10 into 3.1,
 key, and nest without limit.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NoReturn
@@ -17,6 +18,8 @@ from gpurig.spec.text import is_normalizing_whole_files, normalize_name, normali
 MOST_VALUES = 10_000
 MOST_CHARACTERS = 1_000_000
 MOST_DEPTH = 20
+# A tag such as !!str only repeats what the key already says.
+_TYPE_TAG = re.compile("tag:yaml.org,2002:(str|int|float|bool|null|timestamp|seq|map)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     # The text with the curly quotes that enclose it, where YAML does not need them as quotes.
     with_curly_quotes: str | None = None
+    is_quoted: bool = False
 
 
 def parse(text: str, problems: Problems) -> Node | None:
@@ -67,7 +71,9 @@ def _too_deep(line: int | None, problems: Problems) -> NoReturn:
 def _scalar(event: yaml.ScalarEvent, line: int) -> Node:
     text = event.value.strip() if is_normalizing_whole_files() else event.value.strip("\n")
     source = event.style if isinstance(event.style, CurlyQuoted) else None
-    return Node("text", line, text, with_curly_quotes=source and str(source))
+    return Node(
+        "text", line, text, with_curly_quotes=source and str(source), is_quoted=bool(event.style)
+    )
 
 
 class _Builder:
@@ -99,6 +105,9 @@ class _Builder:
             return self._alias(event.anchor or "", line)
         if depth > MOST_DEPTH:
             _too_deep(line, self._problems)
+        if (tag := vars(event).get("tag")) and not _TYPE_TAG.fullmatch(tag):
+            problem = "YAML takes the ! at the start of this value for a tag, and would drop it."
+            self._problems.add("spec-syntax", line, problem, "Put quotes round the value.")
         values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
             node = _scalar(event, line)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gpurig.findings import ToolFailed
+from gpurig.paths import user_path
 
 IN_USE = "in-use.lock"
 # The ending of an empty file that marks a file of the store as a copy of the user's own files.
@@ -28,7 +29,7 @@ _sharing = threading.Lock()
 def cache_root() -> Path:
     """Return the cache's folder: GPURIG_CACHE, or else gpurig in the user's cache folder."""
     if chosen := os.environ.get("GPURIG_CACHE"):
-        return Path(chosen).expanduser().resolve()
+        return user_path(chosen).resolve()
     return (Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpurig").resolve()
 
 

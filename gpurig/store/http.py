@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import requests
+from urllib3.exceptions import ProtocolError, ReadTimeoutError, SSLError
 
 from gpurig.credentials import redact
 
@@ -18,6 +19,7 @@ STALL_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 60
 _CHUNK_BYTES = 64 * 1024
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+_WHERE_TO_LOG_IN = ". Put a login into the mirror's address, or into ~/.netrc"
 _this_thread = threading.local()
 
 
@@ -101,24 +103,38 @@ def _session() -> requests.Session:
     return session
 
 
+def _login_in(url: str) -> tuple[str, str] | None:
+    """Return the address's own login, to which requests would prefer a line of .netrc."""
+    parts = urlsplit(url)
+    login = (unquote(parts.username or "", "latin-1"), unquote(parts.password or "", "latin-1"))
+    return login if any(login) else None
+
+
 @contextmanager
 def _from_server(url: str, offset: int) -> Iterator[tuple[int, Iterator[bytes]]]:
     """Yield the offset at which the server's bytes start, and the bytes."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
     try:
         with _session().get(
-            url, headers=headers, stream=True, timeout=STALL_SECONDS, verify=ca_bundle() or True
+            url,
+            headers=headers,
+            auth=_login_in(url),
+            stream=True,
+            timeout=STALL_SECONDS,
+            verify=ca_bundle() or True,
         ) as response:
             status = response.status_code
             if status == 416 and offset:  # Nothing is left to send.
                 yield offset, iter(())
             elif status in (200, 206):
-                yield (offset if status == 206 else 0), response.iter_content(_CHUNK_BYTES)
+                # Some servers call a stored .tar.gz gzip-encoded, and its hash is of those bytes.
+                chunks = response.raw.stream(_CHUNK_BYTES, decode_content=False)
+                yield (offset if status == 206 else 0), chunks
             elif status in (408, 429) or status >= 500:
                 pause = response.headers.get("Retry-After", "")
                 raise _TryAgain(f"HTTP {status}", int(pause) if pause.isdecimal() else 0)
             else:
-                raise FetchError(f"HTTP {status}")
+                raise FetchError(f"HTTP {status}{_WHERE_TO_LOG_IN * (status == 401)}")
     except requests.exceptions.SSLError as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise FetchError("its certificate is not trusted (see SSL_CERT_FILE)") from None
@@ -126,7 +142,9 @@ def _from_server(url: str, offset: int) -> Iterator[tuple[int, Iterator[bytes]]]
     except (requests.ConnectionError, requests.Timeout) as error:
         stalled = isinstance(error, requests.Timeout) or "timed out" in str(error)
         raise _TryAgain("it timed out" if stalled else "the connection failed") from None
-    except requests.exceptions.ChunkedEncodingError:
+    except ReadTimeoutError:
+        raise _TryAgain("it timed out") from None
+    except (ProtocolError, SSLError):
         raise _TryAgain("the transfer was cut off") from None
     except requests.RequestException as error:
         raise FetchError(redact(str(error))) from None

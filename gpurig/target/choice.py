@@ -8,6 +8,7 @@ from pathlib import Path
 from gpurig.findings import BadInput
 from gpurig.image.archive import checked_archive, names_an_archive
 from gpurig.image.engine import Engine
+from gpurig.paths import user_path
 from gpurig.progress import Progress
 from gpurig.sandbox.machine import CHROOT, Machine
 from gpurig.spec.load import load_spec
@@ -40,7 +41,7 @@ class TargetChoice:
             with _image_target(self.image, progress, sandbox, extra_seconds) as target:
                 yield target
         elif self.host is not None:
-            yield ssh_target(self.host, Path(self.key).expanduser() if self.key else None)
+            yield ssh_target(self.host, user_path(self.key) if self.key else None)
         else:
             yield LocalTarget()
 

@@ -11,6 +11,7 @@ from gpurig.progress import Progress
 from gpurig.target.base import Target
 from gpurig.verify.gpu import run_on_gpus
 from gpurig.verify.installation import Installation, entered
+from gpurig.verify.junit import add_errors
 from gpurig.verify.report import Report
 from gpurig.verify.suite import carried_lock, run_checks
 
@@ -40,7 +41,10 @@ def verify_image(
     if (lock := carried_lock(target)) is None:
         return report
     has_failed = report.count("failed") > 0
-    return replace(report, audit=audit_for_verify(image, lock.gpus, has_failed, progress))
+    audit = audit_for_verify(image, lock.gpus, has_failed, progress)
+    if junit:
+        add_errors(junit, audit)
+    return replace(report, audit=audit)
 
 
 def _verify_installation(
@@ -54,6 +58,8 @@ def _verify_installation(
     gpu_run = run_on_gpus(target, lock, python)
     checks = run_checks(target, lock, gpu_run, junit, installation=installation)
     report = Report(checks, require_gpu, gpu_run, lock is not None)
+    if junit:
+        add_errors(junit, [it for it in report.findings if it.code in ("no-lock", "gpu-not-run")])
     gpu_failed = report.gpu == "failed" or (require_gpu and report.gpu == "not-run")
     # An error from the probe already names the cause better than a later diagnosis could.
     if gpu_failed and not has_errors(gpu_run.findings):

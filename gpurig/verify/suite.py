@@ -14,7 +14,7 @@ from gpurig.findings import BadInput, Faulty, ToolFailed
 from gpurig.layers.environment import CARRIED_LOCK, IMAGE_LAYOUT, Layout
 from gpurig.lock.file import MOST_BYTES, parse_lock
 from gpurig.lock.model import Lock
-from gpurig.store.cache import scratch
+from gpurig.store.cache import atomic_write, scratch
 from gpurig.target.base import Target
 from gpurig.verify.gpu import GpuRun, run_on_gpus
 from gpurig.verify.installation import Installation
@@ -64,7 +64,7 @@ def run_checks(
             *(f"--rootdir={suite}", "--noconftest", "--strict-markers", "--tb=short"),
             *("-p", "no:cacheprovider", "-p", "gpurig.verify.plugin"),
             f"--assignment={work / 'assignment'}",
-            *([f"--junitxml={junit.resolve()}"] if junit else []),
+            *([f"--junitxml={work / 'junit.xml'}"] if junit else []),
             *(["-k", only] if only else []),
         ]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
@@ -83,6 +83,9 @@ def run_checks(
             raise _unfinished((process.stdout + process.stderr).strip()[-1000:])
         if not assignment.results.exists():
             raise _unfinished(process.stderr.strip()[-1000:])
+        if junit:
+            with atomic_write(junit) as file:
+                file.write((work / "junit.xml").read_bytes())
         return [Check(**json.loads(line)) for line in assignment.results.read_text().splitlines()]
 
 

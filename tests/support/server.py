@@ -18,6 +18,7 @@ class Server(ThreadingHTTPServer):
         # "whole" (ignore Range), or a function to call first.
         self.faults = defaultdict(list)
         self.credentials = None
+        self.more_headers = {}
         self.closing = threading.Event()
 
 
@@ -81,7 +82,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Range", span)
         self.send_header("Content-Length", str(length))
         self.send_header("Content-Type", kind)
-        self.send_header("Cache-Control", "no-store")
+        for header in {"Cache-Control": "no-store", **self.server.more_headers}.items():
+            self.send_header(*header)
         self.end_headers()
 
 

@@ -150,7 +150,7 @@ def test_missing_engine_raises():
 
 
 def test_full_disk_raises_with_a_finding(spec, monkeypatch):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(lock, "update_lock", fail)

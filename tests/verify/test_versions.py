@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from gpurig.frameworks import PACKAGES
 from gpurig.layers.environment import CARRIED_SPEC
+from gpurig.lock.consistency import requested_names
 from gpurig.spec.load import parse_spec
 
 ABSENT = re.compile(r"requires (\S+), which is not installed")
@@ -37,6 +38,10 @@ def test_debian_packages_match_the_lock(host, lock):
     pinned = {deb.name: deb.version for deb in lock.debian.base + lock.debian.extra}
     wrong = differences(pinned, installed)
     assert not wrong, wrong
+    names = host.check_output("dpkg-query -Wf %s", "${Package} ${Provides} ").replace(",", " ")
+    asked = {re.split("[=:]", it)[0] for it in lock.debian.requests}
+    absent = sorted(asked - set(names.split()))
+    assert not absent, f"{', '.join(absent)} was asked for, and is not installed"
 
 
 def test_python_matches_the_lock(python, lock):
@@ -44,16 +49,24 @@ def test_python_matches_the_lock(python, lock):
     assert version == lock.python, f"Python is {version}, not {lock.python}"
 
 
-def test_wheels_match_the_lock(python, lock):
+def installed_packages(python):
     listed = python("""
         import subprocess
         listing = [sys.executable, "-m", "pip", "list", "--format=json", "--isolated"]
         result = json.loads(subprocess.check_output(listing + ["--disable-pip-version-check"]))
     """)
-    installed = {canonicalize_name(it["name"]): Version(it["version"]).public for it in listed}
+    return {canonicalize_name(it["name"]): Version(it["version"]).public for it in listed}
+
+
+def test_wheels_match_the_lock(python, lock):
+    installed = installed_packages(python)
+    # A step may supply a package as plain files, which pip does not list.
+    asked = requested_names(lock) - {step.name for step in lock.steps}
+    absent = sorted((asked | lock.pypi.required_by.keys()) - installed.keys())
     pinned = {wheel.name: Version(wheel.version).public for wheel in lock.pypi.wheels}
     wrong = differences(pinned, installed)
     assert not wrong, wrong
+    assert not absent, f"{', '.join(absent)} was asked for, and is not installed"
 
 
 def test_wheels_have_their_dependencies(host, lock, layout):

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import BinaryIO
 
 from gpurig.doctor.causes import Diagnosis
@@ -13,6 +12,7 @@ from gpurig.doctor.logs.messages import LogMatches
 from gpurig.doctor.logs.ranking import ranked
 from gpurig.doctor.logs.text import pieces
 from gpurig.findings import BadInput, Finding
+from gpurig.paths import user_path
 
 _UNRECOGNISED = Finding(
     "unknown",
@@ -44,7 +44,7 @@ def diagnose_file(name: str) -> Diagnosis:
         if name == "-":
             matches = _search(sys.stdin.buffer, "Standard input")
         else:
-            with Path(name).expanduser().open("rb") as file:
+            with user_path(name).open("rb") as file:
                 matches = _search(file, name)
     except (OSError, ValueError) as error:
         problem = f"Cannot read {name[:100]!r}: {getattr(error, 'strerror', None) or error}."

@@ -31,7 +31,7 @@ def store_tar(entries: Iterable[Entry], name: str, origin: str, store: Store) ->
         path = folder / f"{safe_name(name)}.tar"
         sha256 = write_tar(entries, path).removeprefix("sha256:")
         pin = archive_pin(name, path.name, path.stat().st_size, sha256, origin)
-        if "://" not in origin:
+        if "://" not in str(origin):
             store.path(pin).with_suffix(MADE_HERE).touch()
         path.replace(store.path(pin))
         return pin

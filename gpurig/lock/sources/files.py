@@ -34,16 +34,18 @@ def local_inputs(project: Project, lock: Lock | None = None) -> dict[str, str]:
         inputs |= {it: tar_sha256(each) for it, each in _first_entries(project).items()}
     else:
         inputs |= {it: tree.summary.sha256 for it, tree in _trees(project, lock).items()}
-    if project.spec.requirements:
-        # The parsed lines are hashed, so that no comment, line ending or password counts.
-        lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
-        indexes = [
-            (it.kind, without_credentials(it.address)) for it in project.requirements.indexes
-        ]
-        remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
-        versions = _framework_versions(project.effective_spec or project.spec)
-        inputs["requirements"] = json_sha256(lines, remote, *versions)
-    return inputs
+    requirements = requirements_input(project)
+    return inputs | ({"requirements": requirements} if requirements else {})
+
+
+def requirements_input(project: Project) -> str | None:
+    """Return a hash of the parsed lines, so that no comment, line ending or password counts."""
+    if not project.spec.requirements:
+        return None
+    lines = sorted(str(_meaning(project, line)) for line in project.requirements.lines)
+    indexes = [(it.kind, without_credentials(it.address)) for it in project.requirements.indexes]
+    remote = [(kind, "" if it.startswith("file:") else it) for kind, it in indexes]
+    return json_sha256(lines, remote, *_framework_versions(project.effective_spec or project.spec))
 
 
 def _framework_versions(spec: Spec) -> list[str | None]:

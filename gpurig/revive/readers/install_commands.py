@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpurig.revive.evidence import Evidence, Packages, Project, Standing, Statement
+from gpurig.revive.evidence import Evidence, Packages, Project, Standing, Statement, dropped
 from gpurig.spec.requirement_lines import Line, parse_line
 from gpurig.spec.requirements import Requirements
 from gpurig.spec.values import BadValue
@@ -68,6 +68,17 @@ def _operands(arguments: str) -> Iterator[str]:
             next(words, None)
         elif not word.startswith(("-", "<", "[")) and "$" not in word:
             yield word
+
+
+def declared_lines(requests: Iterable[tuple[int | None, str]], path: Path) -> Evidence:
+    """Parse a package list's requests, each with its line's number, and warn of any that fails."""
+    found, findings = Requirements(files=[path]), []
+    for number, request in requests:
+        try:
+            found.lines.append(replace(parse_line(request, []), file=str(path), number=number))
+        except BadValue as error:
+            findings.append(dropped(path, number, request, error.problem))
+    return Evidence(Packages(found, spec_can_read=False), findings=findings)
 
 
 def parsed_lines(requests: Iterable[str], path: Path, number: int | None) -> list[Line]:

@@ -5,17 +5,24 @@ import configparser
 import re
 import tomllib
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gpurig.revive.evidence import Evidence, Packages, Project, text_of
-from gpurig.revive.readers.install_commands import parsed_lines
-from gpurig.spec.requirements import Requirements
+from gpurig.revive.evidence import Evidence, Project, dropped, text_of
+from gpurig.revive.readers.install_commands import declared_lines
 
 PACKAGE_LISTS = ("setup.py", "setup.cfg", "pyproject.toml")
 # A file's requirements, the Pythons that it allows, and whether it describes a package.
 _Declared = tuple[list[str], str, bool]
-_NOTHING: _Declared = ([], "", False)
+_UNREADABLE = (
+    SyntaxError,
+    ValueError,
+    RecursionError,
+    AttributeError,
+    TypeError,
+    configparser.Error,
+)
 
 
 def read(project: Project, earlier: Evidence) -> Evidence:
@@ -24,10 +31,16 @@ def read(project: Project, earlier: Evidence) -> Evidence:
     assert path
     text = text_of(path)
     parse = {".py": _setup_script, ".cfg": _setup_config, ".toml": _pyproject}[path.suffix]
-    requests, pythons, is_package = parse(text)
-    lines = [line for it in requests for line in parsed_lines([it], path, _line_of(it, text))]
-    return Evidence(
-        packages=Packages(Requirements(lines, files=[path]), spec_can_read=False),
+    try:
+        requests, pythons, is_package = parse(text)
+    except _UNREADABLE as error:
+        reason = f"It cannot be parsed: {str(error).partition(chr(10))[0]}."
+        return Evidence(findings=[dropped(path, None, path.name, reason)])
+    comments_aside = (it for it in requests if not it.startswith("#"))
+    return replace(
+        declared_lines(
+            ((_line_of(it, text), it.partition(" #")[0]) for it in comments_aside), path
+        ),
         keys={"python range": (pythons, project.place(path))} if pythons else {},
         build_file=path if is_package else None,
     )
@@ -40,11 +53,8 @@ def _line_of(request: str, text: str) -> int:
 
 
 def _setup_script(text: str) -> _Declared:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError):
-        return _NOTHING
+    with warnings.catch_warnings(action="ignore"):
+        nodes = list(ast.walk(ast.parse(text)))
     assigned = {
         target.id: node.value
         for node in reversed(nodes)
@@ -75,10 +85,7 @@ def _strings(node: ast.expr | None, assigned: dict[str, ast.expr]) -> list[str]:
 
 def _setup_config(text: str) -> _Declared:
     config = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        config.read_string(text)
-    except configparser.Error:
-        return _NOTHING
+    config.read_string(text)
     requests, pythons = (
         config.get("options", it, fallback="") for it in ("install_requires", "python_requires")
     )
@@ -87,25 +94,25 @@ def _setup_config(text: str) -> _Declared:
 
 
 def _pyproject(text: str) -> _Declared:
-    try:
-        tables = tomllib.loads(text)
-        if project := tables.get("project"):
-            requests = [str(it) for it in project.get("dependencies", [])]
-            return requests, str(project.get("requires-python", "")), True
-        poetry = tables.get("tool", {}).get("poetry", {})
-        ranges = {
-            name: _poetry_range(value)
-            for name, value in poetry.get("dependencies", {}).items()
-            if not (isinstance(value, dict) and (value.get("optional") or "version" not in value))
-        }
-    except (tomllib.TOMLDecodeError, AttributeError, TypeError):
-        return _NOTHING
+    tables = tomllib.loads(text)
+    if project := tables.get("project"):
+        requests = [str(it) for it in project.get("dependencies", [])]
+        return requests, str(project.get("requires-python", "")), True
+    poetry = tables.get("tool", {}).get("poetry", {})
+    ranges = {
+        name: _poetry_range(value)
+        for name, value in poetry.get("dependencies", {}).items()
+        if not (isinstance(value, dict) and value.get("optional"))
+    }
     pythons = ranges.pop("python", "")
     return [name + it for name, it in ranges.items()], pythons, bool(poetry)
 
 
 def _poetry_range(value: Any) -> str:
     """Translate Poetry's ^1.2 and ~1.2 into pip's terms."""
+    if isinstance(value, dict) and "version" not in value:
+        place = f"git+{value['git']}" if "git" in value else value.get("url") or value.get("path")
+        return f" @ {place}"
     text = str(value["version"] if isinstance(value, dict) else value).replace(" ", "")
     found = re.fullmatch(r"([\^~]?)([0-9]+(?:\.[0-9]+)*)(\.\*)?", text)
     if not found:

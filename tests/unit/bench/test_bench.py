@@ -169,3 +169,27 @@ def run_of(samples, unit="ms", status="ok", workload="conv"):
 )
 def test_slowdown_beyond_the_noise(old, new, codes):
     assert [finding.code for finding in comparison(old, new)] == codes
+
+
+def test_options_arrive_as_typed(config, bench):
+    options = "learningRate: 1E-3\n  shape: [[3, 224]]\n  id: '7'\n  Max-Steps: +2\n  label: 日本"
+    config(f"repeats: 3\ndevices: cpu\nworkloads:\n- file: mine.py\n  {options}\n  How: fine")
+    typed = {"learningRate": 0.001, "shape": [3, 224], "id": "7", "Max-Steps": 2, "label": "日本"}
+    ran = bench().succeeded()
+    [result] = ran.json["results"]
+    assert result["details"]["saw"] == f"cpu 1 { {**typed, 'How': 'fine'}!r}"
+    assert 'label="日本"' in ran.stderr
+
+
+def test_files_of_one_name_both_run_and_a_failure_stops_neither(config, bench, tmp_path):
+    failing = (
+        "import os\ndef setup(c): return c\ndef trial(c): raise OSError(os.fsdecode(b'\\xe9'))"
+    )
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/mine.py").write_text(failing)
+    config("devices: cpu\nworkloads:\n- old/mine.py\n- file: mine.py\n  HOW: [fails, works]")
+    results = bench().json["results"]
+    assert [(it["workload"], it["status"]) for it in results] == [
+        *[("old/mine.py", "failed"), ("mine.py", "failed"), ("mine.py", "ok")]
+    ]
+    assert (tmp_path / "bench-results/report.html").exists()

@@ -131,7 +131,7 @@ def test_invoke_and_gpurig_have_the_same_tasks():
     ],
 )
 def test_user_without_an_engine_is_told_what_to_do(monkeypatch, error, installed, remedy):
-    def refuse():
+    def refuse(**options):
         raise engine.DockerException(error)
 
     monkeypatch.delenv("DOCKER_HOST", raising=False)

@@ -64,7 +64,7 @@ def test_a_new_lock_has_it_and_a_released_one_does_not(lock, index, tmp_path):
 )
 def test_the_users_wheel_gets_it_only_if_linked_against_cuda_13(lock, tmp_path, runtime, features):
     wheel = add_client_wheel(tmp_path / "mine", tmp_path, runtime=runtime)
-    assert lock(f"tvm: {wheel.relative_to(tmp_path)}").lock.features == features
+    assert lock(f"tvm: {wheel.relative_to(tmp_path)}").lock.features == ("exact-files", *features)
 
 
 def test_a_lock_that_lost_the_compiler_is_refused():

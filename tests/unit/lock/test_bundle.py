@@ -56,7 +56,7 @@ def with_index(files, **changes):
         (lambda it: it | {"bundle.json": "[]"}, "bundle.json is damaged"),
         (lambda it: it | {"bundle.json": "{"}, "not a sound bundle"),
         (lambda it: {"manifest.json": "[]"}, "it lacks bundle.json"),
-        (lambda it: with_index(it, format=2), "has format 2"),
+        (lambda it: with_index(it, format=3), "has format 3"),
         (lambda it: with_index(it, name="../up"), "bundle.json is damaged"),
         (lambda it: it | {"dotfiles/../../x": "x"}, "points outside"),
         (lambda it: it | {f"store/{PIN.sha256}": ("link", "/etc/passwd")}, "is a link"),

@@ -259,3 +259,40 @@ def test_a_package_that_builds_on_a_module_does_not_supply_it(tmp_path, index):
         add_wheel(index, name, "1.0")
     spec, _ = draft_of(tmp_path / "old", {"requirements.txt": "onnx-tf", "a.py": "import onnx"})
     assert spec.pip == ("onnx",)
+
+
+def test_nothing_in_an_environment_file_goes_without_a_word(tmp_path):
+    environment = """\
+dependencies:
+  - python=3.8
+  - pip: tree==1.0
+  - other: [a]
+pip:
+  - leaf
+variables:
+  MY_VAR: "x: y"
+  CUDA_HOME: /opt
+platforms: [linux-64]
+"""
+    spec, findings = drafted(tmp_path / "old", {"environment.yml": environment})
+    assert (spec.env, spec.pip) == (("MY_VAR=x: y",), ("leaf", "tree==1.0"))
+    assert {it.line for it in findings if it.severity == "warning"} == {3, 4, 6, 9, 10}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("setup.py", "setup(install_requires=['tree', 'leaf>>1'])"),
+        ("setup.py", "print 'leaf'"),
+        ("Pipfile", '[packages]\ntree = "*"\nleaf = {path = "../leaf"}'),
+        ("pyproject.toml", '[tool.poetry.dependencies]\nleaf = {git = "https://h/leaf"}'),
+    ],
+)
+def test_a_declaration_that_cannot_be_used_is_named(tmp_path, name, text):
+    _, findings = drafted(tmp_path / "old", {name: text, "a.py": ""})
+    assert [it.file.endswith(name) for it in findings if it.code == "line-dropped"] == [True]
+
+
+def test_init_from_a_conda_export(tmp_path):
+    files = {"requirements.txt": "_libgcc_mutex=0.1=main\npython=3.8.5=h_1\ntree=1.0=py_0\nleaf"}
+    assert drafted(tmp_path / "old", files)[0].pip == ("tree==1.0",)

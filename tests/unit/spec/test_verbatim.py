@@ -126,8 +126,8 @@ def test_lock_of_altered_text_builds_only_where_relocking_is_forbidden(tmp_path,
     with normalizing_whole_files():
         altered = open_project(str(folder))
         pins = {
-            "files": ProjectSources(altered, store).pin_files(),
-            "inputs": local_inputs(altered),
+            "files": ProjectSources(altered, store, lock=default_lock()).pin_files(),
+            "inputs": local_inputs(altered, default_lock()),
         }
     pins |= {"spec": altered.spec.as_data(), "spec_sha256": altered.spec.sha256}
     lock = default_lock().model_copy(update=pins)
@@ -145,3 +145,12 @@ def test_lock_of_altered_text_builds_only_where_relocking_is_forbidden(tmp_path,
     with pytest.raises(BadInput) as raised:
         current_lock(project, store, None, locked=True)
     assert raised.value.findings[0].code == "stale-lock"
+
+
+@pytest.mark.parametrize(
+    "keys", ["tests:\n  - ! test -f key", "steps: [{name: a, run: !x y}]", "env:\n  A: !secret b"]
+)
+def test_a_tag_is_never_dropped(keys):
+    with pytest.raises(BadInput, match="for a tag"):
+        parse(MINIMAL + keys)
+    assert parse(MINIMAL + "tests: ['! false', !!str true]").tests == ("! false", "true")

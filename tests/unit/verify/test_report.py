@@ -1,3 +1,7 @@
+from xml.etree import ElementTree
+
+from gpurig.findings import Finding
+from gpurig.verify.junit import add_errors
 from gpurig.verify.report import Check, Report
 
 
@@ -24,3 +28,12 @@ def test_one_skipped_gpu_check_is_not_a_pass():
 def test_any_other_skip_is_told():
     report = Report([check("skipped"), check("passed", uses_gpu=True)])
     assert (report.gpu, codes(report)) == ("passed", [("check-skipped", "warning")])
+
+
+def test_an_error_that_is_no_checks_fails_the_junit_file(tmp_path):
+    (junit := tmp_path / "a.xml").write_text('<testsuites><testsuite tests="2"/></testsuites>')
+    findings = [Finding("gpu-not-run", it, "No\x1b <GPU>", "Get one") for it in ("error", "note")]
+    add_errors(junit, findings)
+    [suite] = ElementTree.parse(junit).getroot()
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
+    assert suite.find("testcase/failure").get("message") == "No  <GPU>"
