@@ -1,5 +1,6 @@
 """Tags the AWS resources that gpurig makes, and finds them again by those tags."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -175,9 +176,11 @@ class Found:
 
     @property
     def is_callers(self) -> bool:
-        """A role's ARN can change with each login, but this machine's keys stay."""
+        """The end of a role's ARN can change with each login, but this machine's keys stay."""
+        owners = {self.launch.owner, self.account.owner}
+        roles = {re.sub(r"(:assumed-role/[^/]+)/.*", r"\1", it) for it in owners}
         has_keys = launch_folder(self.account.region, self.launch.id).is_dir()
-        return self.launch.owner == self.account.owner or has_keys
+        return len(roles if has_keys else owners) == 1
 
     def goes_by(self, name: str) -> bool:
         """Matches any user's launch by instance ID, but only the caller's launches by name."""

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from gpurig.compat.tables import known_modules, load_table
 from gpurig.findings import BadInput, ToolFailed
-from gpurig.frameworks import names_a_framework
+from gpurig.frameworks import PACKAGES, names_a_framework
 from gpurig.lock.conda import depends_on_python
 from gpurig.revive.evidence import Packages
 from gpurig.revive.frameworks import CONDA_CUDA_PACKAGES, CONDA_PREFIXES_WITH_CUDA_TAG, cuda_in_tag
@@ -30,6 +30,9 @@ _LINE = re.compile(
 _KEYS = {"python": "python", "cudnn": "cudnn", "nccl": "nccl"} | dict.fromkeys(
     ["cudatoolkit", "cuda-version", "cuda-toolkit", "cuda", *CONDA_CUDA_PACKAGES], "cuda"
 )
+_ONLY_ON_CONDA = {"python", "cudatoolkit"} | {
+    name for it in PACKAGES.values() for name in it.conda_names if not it.is_held_by(name)
+}
 _ALWAYS_INSTALLED = ("pip", "setuptools", "wheel")
 
 
@@ -55,6 +58,12 @@ def plan_packages(packages: Packages) -> tuple[PackagePlan, bool]:
     """
     found, conda_lines = packages.requirements, list(packages.conda_lines)
     plan, can_refer = PackagePlan(found.lines, found.indexes), True
+    # People copy from `conda list` into a requirements file, and write pip's two equals signs.
+    if any(it.name in _ONLY_ON_CONDA and not it.is_direct for it in found.lines):
+        renamed = {*_ONLY_ON_CONDA, *load_table("old_projects")["conda_to_pypi"]}
+        for line in (it for it in found.lines if it.name in renamed and not it.is_direct):
+            plan.without[str(line.name)] = "this is its name in conda"
+            conda_lines += [] if line.is_constraint else [(line, f"{line.name}{line.specifier}")]
     for fault in found.faults:
         finding, name = fault.finding, fault.name
         where = Line(file=finding.file or "", number=finding.line, name=name)

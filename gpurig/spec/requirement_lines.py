@@ -210,7 +210,9 @@ def _name_of_wheel(place: str) -> str | None:
 
 def name_in(text: str) -> str | None:
     """Return the package that a line names, even if the rest of the line is invalid."""
-    found = re.search(r"[#&]egg=([\w.-]+)", text) or re.match(r"([\w.-]+)(?:$|[ \[<>=!~;@])", text)
+    found = re.search(r"[#&]egg=([\w.-]+)", text) or re.match(
+        r"(\w[\w.-]*)(?:$|[ \[<>=!~;@])", text
+    )
     name = canonicalize_name(found[1]) if found and found[1].strip(".") else _name_of_wheel(text)
     return name if name and re.fullmatch(r"-?[a-z0-9][a-z0-9-]{0,98}", name) else None
 

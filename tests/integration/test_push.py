@@ -9,8 +9,11 @@ import requests
 from gpurig.commands.push import destination
 from gpurig.findings import BadInput
 from gpurig.image.archive import write_archive
+from gpurig.image.distribution import Repository
 from gpurig.image.entries import file
 from gpurig.image.oci import digest_of, make_image, memory_layer
+from gpurig.image.registry import push as push_by_engine
+from gpurig.progress import Progress
 from tests.support.registry import PASSWORD, USER, login, running_registry
 from tests.support.running import NO_ENGINE, gpurig
 
@@ -110,3 +113,30 @@ def test_bad_destination(image, to):
 def test_dry_run():
     ran = gpurig("--dry", "push", "--spec", "cuda11", "--to", "localhost:1/env", env=NO_ENGINE)
     assert ran.succeeded().stdout == "Would push gpurig:cuda11 to localhost:1/env:cuda11.\n"
+
+
+def test_a_token_is_fetched_and_renewed(server):
+    """Hosted registries answer 401 with the address of a service that gives a token."""
+    (server.folder / "v2/a/blobs").mkdir(parents=True)
+    (server.folder / "v2/a/blobs/x").touch()
+    server.more_headers = {"WWW-Authenticate": f'Bearer realm="{server.url}/token",service="a,b"'}
+    asked = "token?service=a,b&scope=repository:a:pull,push"
+    (server.folder / asked).write_text('{"token": "t"}')
+    repository = Repository(server.url, "a", (USER, PASSWORD), True)
+    for name, is_there in (("x", True), ("y", False)):
+        server.faults[f"v2/a/blobs/{name}"] = [401]
+        assert repository.has_blob(name) == is_there
+    assert [it for it, _ in server.requests].count(asked) == 2
+
+
+def test_a_layer_that_the_engine_compressed_is_not_sent_again(
+    registry, engine, tmp_path, monkeypatch
+):
+    name, image = f"{registry.host}/team/mixed", image_of(uuid.uuid4().hex)
+    (tmp_path / "config.json").write_text(json.dumps(login(registry)))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    with engine.loaded(image) as tag:
+        assert push_by_engine(engine, tag, f"{name}:v1", Progress()).sent == 1
+    write_archive(image, "a:b", tmp_path / "a.tar")
+    flags = ["--image", tmp_path / "a.tar", "--to", f"{name}:v2", "--json"]
+    assert gpurig("push", *flags, env=NO_ENGINE).succeeded().json["sent"] == 0

@@ -29,8 +29,9 @@ def signing_key():
             subprocess.run([tool("gpgconf"), "--homedir", home, "--kill", "all"], check=True)
 
 
-def deb_bytes(name, version, depends="", files=None, postinst=None):
+def deb_bytes(name, version, depends="", files=None, postinst=None, source=None):
     control = f"Package: {name}\nVersion: {version}\nArchitecture: all\n"
+    control += f"Source: {source}\n" if source else ""
     control += "Maintainer: tests\nDescription: tiny\n" + (
         f"Depends: {depends}\n" if depends else ""
     )
@@ -83,9 +84,11 @@ class DebianRepo:
         plain = "\n".join(self.records.values()).encode()
         lists = {"Packages": plain, "Packages.xz": lzma.compress(plain, preset=0)}
         release = f"Codename: {self.suite}\nDate: Sat, 11 Jul 2020 10:00:00 UTC\n"
-        release += "Architectures: amd64\nComponents: main\nSHA256:\n"
+        release += "Acquire-By-Hash: yes\nArchitectures: amd64\nComponents: main\nSHA256:\n"
         for name, content in lists.items():
             (dist / "main/binary-amd64" / name).write_bytes(content)
             sha256 = hashlib.sha256(content).hexdigest()
+            (dist / "main/binary-amd64/by-hash/SHA256").mkdir(parents=True, exist_ok=True)
+            (dist / "main/binary-amd64/by-hash/SHA256" / sha256).write_bytes(content)
             release += f" {sha256} {len(content)} main/binary-amd64/{name}\n"
         (dist / "InRelease").write_bytes(self.gpg("--clearsign", data=release.encode()))

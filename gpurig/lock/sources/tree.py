@@ -113,7 +113,7 @@ class Tree:
         for path, _, found in self._listed:
             yield from found.findings
             reasons = dict(found.left_out)
-            is_empty = not found.files and not found.empty_folders
+            is_empty = not (found.files or found.empty_folders or found.left_out)
             if is_empty and not any(it.parent == path for it in own_files(self._project)):
                 reasons[str(path)] = "all that it holds is ignored"
             for reason in dict.fromkeys(reasons.values()):

@@ -6,7 +6,7 @@ from gpurig.aws.client import connect, translate_errors
 from gpurig.aws.inventory import launches
 from gpurig.findings import Finding, ToolFailed
 from gpurig.host.provision import HostResult
-from tests.support.aws import lost_reply, reply
+from tests.support.aws import error, lost_reply, reply
 
 FULL = "InsufficientInstanceCapacity"
 WRONG_RESULT = HostResult("host", 1, [Finding("verify-failed", "error", "Wrong.", "Mend it.")], 1)
@@ -77,13 +77,14 @@ def test_full_zones_are_passed_over_at_once(run, aws):
 @pytest.mark.parametrize(
     ("flags", "code", "quota"),
     [
-        ([], "VcpuLimitExceeded", "L-DB2E81BA --desired-value 4"),
-        (["--spot"], "MaxSpotInstanceCountExceeded", "L-3819A6DF --desired-value 4"),
-        (["--type", "p3dn.24xlarge"], "VcpuLimitExceeded", "L-417A185B --desired-value 96"),
+        ([], "VcpuLimitExceeded", "L-DB2E81BA --desired-value 12"),
+        (["--spot"], "MaxSpotInstanceCountExceeded", "L-3819A6DF --desired-value TOTAL"),
+        (["--type", "p3dn.24xlarge"], "VcpuLimitExceeded", "L-417A185B --desired-value 104"),
     ],
 )
 def test_quota_is_named_with_how_to_raise_it(run, aws, flags, code, quota):
-    aws.faults["RunInstances"] = [code]
+    said = "over your current vCPU limit of 8" if code.startswith("Vcpu") else "Too many"
+    aws.faults["RunInstances"] = [lambda *_: error(code, said)]
     ran = run("aws-up", *flags)
     assert (ran.status, ran.codes, aws.everything()) == (3, ["aws-quota", "aws-removed"], set())
     assert quota in ran.errors[0]["remedy"]

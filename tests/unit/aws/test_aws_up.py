@@ -226,3 +226,14 @@ def test_profile_gives_the_region_and_is_in_the_printed_command(run, tmp_path, m
 def test_bad_input_exits_2_and_makes_nothing(run, aws, flags):
     ran = run("aws-up", *shlex.split(flags))
     assert (ran.status, len(ran.errors), aws.changes) == (2, 1, [])
+
+
+def test_a_renewed_role_resumes_its_launch_with_the_key_from_its_tag(run, aws, tmp_path):
+    aws.identity = "assumed-role/lab/1700000000"
+    first = run("aws-up").succeeded().json["instance"]["id"]
+    [known_hosts] = (tmp_path / "state").rglob("known_hosts")
+    pinned = known_hosts.read_text()
+    known_hosts.unlink()
+    aws.identity, aws.console = "assumed-role/lab/1700003600", ""
+    assert run("aws-up").succeeded().json["instance"]["id"] == first
+    assert (known_hosts.read_text(), len(aws.asked("RunInstances"))) == (pinned, 1)

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+import zstandard
 
 from gpurig.audit.reading.images import read_archive, read_built
 from gpurig.findings import BadInput
@@ -30,10 +31,11 @@ def read_in_place(path):
     [
         {},
         {"1/layer.tar": gzip.compress(CONTENT)},
+        {"1/layer.tar": zstandard.compress(CONTENT)},
         {"1/layer.tar": "-> ../shared", "shared": CONTENT},
         {"shared": CONTENT, "1/layer.tar": "=> shared"},
     ],
-    ids=["plain", "gzip", "symlink", "hard-link"],
+    ids=["plain", "gzip", "zstd", "symlink", "hard-link"],
 )
 def test_builder_and_audit_find_the_same_layer(tmp_path, changes):
     (path := tmp_path / "a.tar").write_bytes(tar(FILES | changes))
@@ -72,3 +74,19 @@ def test_audit_reads_a_built_image_with_a_stored_layer(tmp_path, empty_cache):
     write_archive(IMAGE, "a:b", tmp_path / "a.tar")
     layer = stored_layer(tmp_path / "a.tar", "os", LAYER.digest.removeprefix("sha256:"))
     assert read_built(make_image([layer], {})).tree.text("/etc/ld.so.conf") == "/opt/lib"
+
+
+def test_compressed_archive_is_smaller_and_holds_the_same_image(tmp_path):
+    image = make_image([memory_layer("a", [file("a", "a" * 10**6)]), LAYER, LAYER], {})
+    write_archive(image, "a:b", tmp_path / "a.tar", compressed=True)
+    with open_archive(tmp_path / "a.tar") as read:
+        assert (read, all(it.is_intact() for it in read.layers)) == (image, True)
+    assert (tmp_path / "a.tar").stat().st_size < 50_000
+
+
+def test_history_may_be_shorter_than_the_layers(tmp_path):
+    config = json.loads(make_image([LAYER, LAYER], {}).config)
+    manifest = json.dumps([MANIFEST | {"Layers": MANIFEST["Layers"] * 2}])
+    short = json.dumps(config | {"history": config["history"][:1]})
+    (tmp_path / "a.tar").write_bytes(tar(FILES | {"config": short, "manifest.json": manifest}))
+    assert len(read_in_place(tmp_path / "a.tar").layers) == 2

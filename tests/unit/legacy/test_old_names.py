@@ -175,4 +175,5 @@ def test_the_adapters_for_locking_return_a_current_lock():
     assert old("workflows.building", "ready_to_build")(project, locked, store, machine) == locked
     own = old("workflows.own.parts", "OwnParts")(project, store, machine)
     relock = old("lock.relock", "relock")
-    assert relock(project.spec, None, locked.lock, store, None, own=own) == locked.lock
+    again = relock(project.spec, None, locked.lock, store, None, own=own)
+    assert again.model_copy(update={"system_names": None}) == locked.lock

@@ -84,3 +84,14 @@ def test_dry_run_makes_nothing_and_no_lock_is_overwritten(tmp_path, command):
     assert "Would " in gpurig("--dry", command, **options).succeeded().stdout
     assert gpurig(command, "--output", "gpurig.lock", **options).status == 2
     assert os.listdir(tmp_path) == []
+
+
+def test_a_plain_tar_travels_compressed(tmp_path):
+    store, content = Store(Progress()), bytes(10**6)
+    pin = PinnedFile("base.tar", len(content), hashlib.sha256(content).hexdigest())
+    store.add(pin, io.BytesIO(content))
+    write_bundle(path := tmp_path / "a.tar", "a", default_lock(), [], [pin], store)
+    store.path(pin).unlink()
+    with open_bundle(path) as bundle:
+        bundle.fill(store, [pin])
+    assert (store.path(pin).read_bytes(), path.stat().st_size < 200_000) == (content, True)

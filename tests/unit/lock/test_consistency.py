@@ -2,16 +2,21 @@
 
 import gzip
 import json
+import lzma
 
 import pytest
 
 from gpurig import shipped
 from gpurig.findings import BadInput
 from gpurig.lock.consistency import contradiction
+from gpurig.lock.debian import _fetch_index
 from gpurig.lock.file import lock_bytes, parse_lock, read_lock
 from gpurig.lock.update import require_current_lock
+from gpurig.progress import Progress
 from gpurig.spec.project import open_project
 from gpurig.store.http import fetch
+from gpurig.store.store import Store
+from tests.support.debian_repo import DebianRepo
 from tests.support.python_repos import add_wheel
 
 
@@ -123,3 +128,13 @@ def test_a_download_keeps_its_bytes_and_its_own_login(server, tmp_path, monkeypa
     server.credentials, server.more_headers = "me:fresh", {"Content-Encoding": "gzip"}
     fetch(f"{server.url.replace('//', '//me:fresh@')}/a.tar.gz", tmp_path / "a", 10**6)
     assert (tmp_path / "a").read_bytes() == stored
+
+
+def test_debians_list_is_fetched_by_its_hash(server, monkeypatch):
+    repository = DebianRepo(server.folder, lambda *_, data: data)
+    repository.add("small", "1.0")
+    repository.publish()
+    (listed := server.folder / "dists/bookworm/main/binary-amd64/Packages.xz").write_text("older")
+    monkeypatch.setenv("GPURIG_DEBIAN_MIRROR", server.url)
+    fetched = _fetch_index("bookworm", None, Store(Progress())).files
+    assert b"small" in lzma.decompress(fetched[f"main/binary-amd64/{listed.name}"].read_bytes())

@@ -295,4 +295,10 @@ def test_a_declaration_that_cannot_be_used_is_named(tmp_path, name, text):
 
 def test_init_from_a_conda_export(tmp_path):
     files = {"requirements.txt": "_libgcc_mutex=0.1=main\npython=3.8.5=h_1\ntree=1.0=py_0\nleaf"}
-    assert drafted(tmp_path / "old", files)[0].pip == ("tree==1.0",)
+    assert drafted(tmp_path / "old", files)[0].pip == ("tree==1.0.*",)
+
+
+def test_condas_names_in_a_requirements_file_are_understood(tmp_path):
+    lines = "python==3.7.9\npytorch==1.7.0\ncudatoolkit==10.2.89\ntree==1.0"
+    spec, _ = drafted(tmp_path / "old", {"requirements.txt": lines, "a.py": "import torch"})
+    assert (spec.python, spec.torch, spec.cuda, spec.pip) == ("3.7", "1.7.0", "10.2", ())

@@ -128,3 +128,16 @@ def test_projects_own_parts(monkeypatch):
 def test_what_only_runs_the_installer_is_out_of_scope(name, scope):
     listed = bill(read_lock(lock_path(shipped_specs()["cuda10.2-devel"])))
     assert [it["scope"] for it in listed if it["name"] == name] == [scope]
+
+
+def test_a_deb_names_its_source_for_scanners(monkeypatch):
+    monkeypatch.setitem(PACKAGES, "zlib1g", [deb_bytes("zlib1g", "1", source="zlib (1:1.2-3)")])
+    [zlib] = (it for it in bill(default_lock()) if it["name"] == "zlib1g")
+    found = {it["name"].rpartition(":Src")[2]: it["value"] for it in zlib["properties"]}
+    assert [found[it] for it in ("Name", "Epoch", "Version", "Release")] == [
+        "zlib",
+        "1",
+        "1.2",
+        "3",
+    ]
+    assert unquote(zlib["purl"]).endswith("upstream=zlib@1:1.2-3")
