@@ -21,6 +21,7 @@ class Kind:
 
 JUNIT = Kind(".xml", b"<testsuite")
 IMAGE = Kind(".tar", b"blobs/sha256")
+SIF = Kind(".sif", b"SIF_MAGIC")
 BUNDLE = Kind(".tar", b"bundle.json\0")
 SBOM = Kind(".json", b'"bom-ref"')
 VARIABLES = Kind(None, b"gpurig_format")

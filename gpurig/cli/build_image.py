@@ -15,7 +15,7 @@ from gpurig.paths import user_path
         "locked": "Refuse to build if the lock is missing or out of date.",
         "offline": "Use the lock and the cache as they are, and download nothing.",
         "bundle": "Build offline from this file of `gpurig bundle`, by default its own spec.",
-        "output": "Write the image to this .tar, which docker and skopeo load.",
+        "output": "Write the image to this .tar for an engine, or .sif for Apptainer.",
         "sandbox": flags.SANDBOX,
         "verify": "Run the verify suite on the result. On by default.",
         "junit": flags.JUNIT,
@@ -71,7 +71,7 @@ def build_image(
         result.add_changes(built.changes)
         size = sum(layer["size"] for layer in built.layers) / 1e9
         result.lines.append(f"Built {built.tag}, {size:.2f} GB, ID {built.id}")
-        if not built.in_engine:
+        if not built.in_engine and str(built.archive).endswith(".tar"):
             result.lines.append(f"Load it with: docker load --input {built.archive}")
         if built.report:
             result.add_report(built.report)

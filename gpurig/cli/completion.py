@@ -67,4 +67,8 @@ def _values(flag: str) -> list[str]:
         from gpurig.spec.locate import shipped_specs
 
         return list(shipped_specs())
-    return {"--sandbox": ["docker", "chroot"], "--device": ["gpu", "cpu"]}.get(flag, [])
+    return {
+        "--sandbox": ["docker", "chroot"],
+        "--device": ["gpu", "cpu"],
+        "--format": ["devcontainer", "compose", "conda", "requirements"],
+    }.get(flag, [])

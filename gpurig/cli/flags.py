@@ -1,10 +1,12 @@
 """The help texts and conversions of the flags that several commands share."""
 
+import sys
 from pathlib import Path
 
 from gpurig.paths import user_path
 
 SPEC = "A shipped spec's name, or a path. Default: ./gpurig.yaml if present, else cuda10.2."
+NEAREST_SPEC = "A path, or a shipped spec's name. Default: the gpurig.yaml here or above."
 SANDBOX = "docker or chroot. Default: docker, or chroot for root when no engine answers."
 JSON = "Print one JSON object on standard output."
 JUNIT = "Write the checks' results to this JUnit XML file."
@@ -25,6 +27,11 @@ FETCH = {
     "sandbox": SANDBOX,
     "json": JSON,
 }
+
+
+def words() -> list[str]:
+    """Return the words after `--`. Invoke's own copy of them has lost their boundaries."""
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
 
 
 def path(value: str | None) -> Path | None:

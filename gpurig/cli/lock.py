@@ -8,7 +8,9 @@ from gpurig.cli.output import reported
 
 @task(
     auto_shortflags=False,
+    iterable=["upgrade_package"],
     help={
+        "upgrade_package": "Move this one pin, and hold the others. Can be repeated.",
         "spec": flags.SPEC,
         "upgrade": "Move every pin to the newest version that the spec allows.",
         "sandbox": flags.SANDBOX,
@@ -21,6 +23,7 @@ def lock(
     upgrade: bool = False,
     sandbox: str | None = None,
     json: bool = False,
+    upgrade_package: list[str] | None = None,
 ) -> None:
     """Pin every .deb, conda package and wheel of a spec by sha256."""
     with reported(json) as result:
@@ -35,7 +38,7 @@ def lock(
         if context.config.run.dry:
             result.lines.append(f"Would bring {path} up to date.")
             return
-        locked = command.lock(plan, upgrade, progress)
+        locked = command.lock(plan, upgrade, progress, upgrade_package or ())
         result.findings += locked.findings
         result.add_changes(locked.changes)
         result.lines.append(f"{path} is up to date.")

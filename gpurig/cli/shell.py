@@ -1,24 +1,17 @@
-"""The flags and the output of `gpurig shell`."""
-
-import sys
+"""The flags of `gpurig shell`."""
 
 from invoke import Context, task
 
 from gpurig.cli import flags
 from gpurig.cli.output import reported
+from gpurig.cli.run import HELP, IMAGE_HELP, REPEATED, start
+from gpurig.findings import BadInput
 
 
 @task(
     auto_shortflags=False,
-    iterable=["mount"],
-    help={
-        "image": "The image's tag. Default: the spec's image.",
-        "spec": flags.SPEC,
-        "mount": "A further folder, as FOLDER[:/PLACE][:ro]. Can be repeated.",
-        "gpus": "all, none, or indexes such as 0,2. Default: all, if there are any.",
-        "shm_size": "Shared memory, such as 8g. Default: half of the machine's memory.",
-        "command": "Run this with bash, in place of an interactive shell.",
-    },
+    iterable=REPEATED,
+    help=HELP | IMAGE_HELP | {"command": "Run this with bash, instead of opening a prompt."},
 )
 def shell(
     context: Context,
@@ -28,16 +21,20 @@ def shell(
     gpus: str | None = None,
     shm_size: str | None = None,
     command: str | None = None,
+    env: list[str] | None = None,
+    env_file: list[str] | None = None,
+    port: list[str] | None = None,
+    locked: bool = False,
+    trust: bool = False,
 ) -> None:
-    """Open an image as yourself, with the current folder at /workspace."""
-    with reported(as_json=False) as result:
-        from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands.shell import open_shell
-        from gpurig.target.choice import chosen_image
+    """Open bash in the project's image, as yourself."""
+    from gpurig.run.request import RunOptions
 
-        image = chosen_image(image, spec)
-        if context.config.run.dry:
-            result.lines.append(f"Would open a shell in {image}.")
-            return
-        if status := open_shell(image, TerminalProgress(), mount or (), gpus, shm_size, command):
-            sys.exit(status)
+    if command is not None and flags.words():
+        with reported(as_json=False):
+            problem = "--command and the words after it are two commands."
+            raise BadInput.of("bad-flag", problem, "Put quotes round the whole of --command.")
+    lists = (env or (), env_file or (), port or ())
+    options = RunOptions(image, spec, mount or (), gpus, shm_size, *lists, locked, trust)
+    words = flags.words() or (["bash"] if command is None else ["bash", "-c", command])
+    start(context, words, options)

@@ -13,10 +13,12 @@ from gpurig.findings import BadInput, Finding
 from gpurig.image.build_records import BuildRecord, BuiltLayer, retag_recorded, save_record
 from gpurig.image.engine import Engine
 from gpurig.image.oci import Image, full_tag
-from gpurig.outputs import IMAGE, JUNIT, require_no_input, require_output
+from gpurig.outputs import IMAGE, JUNIT, SIF, require_no_input, require_output
 from gpurig.progress import Progress
+from gpurig.run import apptainer
 from gpurig.spec.local_paths import local_stamp
 from gpurig.spec.project import Project, default_tag, open_project
+from gpurig.store.cache import scratch
 
 if TYPE_CHECKING:
     from gpurig.lock.changes import Change
@@ -85,7 +87,6 @@ def retag_if_unchanged(project: Project, options: BuildOptions) -> Built | None:
 
 
 def _build(project: Project, options: BuildOptions, progress: Progress) -> Built:
-    from gpurig.image.archive import write_archive
     from gpurig.image.preloader import Preloader
     from gpurig.layers.assemble import assemble_image
     from gpurig.layers.lock_sandbox import LockSandbox
@@ -119,7 +120,7 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
         )
         if archive:
             progress.say(f"Writing {archive}")
-            write_archive(image, tag, archive, compressed=True)
+            _write(image, tag, archive)
         if engine and preloader:
             progress.say(f"Loading {tag} into Docker")
             preloader.finish()
@@ -137,12 +138,25 @@ def _build(project: Project, options: BuildOptions, progress: Progress) -> Built
     )
 
 
+def _write(image: Image, tag: str, path: Path) -> None:
+    from gpurig.image.archive import write_archive
+
+    if path.suffix != SIF.ending:
+        return write_archive(image, tag, path, compressed=True)
+    with scratch() as folder:
+        write_archive(image, tag, folder / "image.tar")
+        return apptainer.write_sif(folder / "image.tar", path)
+
+
 def _check_outputs(project: Project, options: BuildOptions) -> None:
     if options.output:
-        require_output(options.output, "--output", IMAGE, project.input_files)
-        if options.output.suffix != ".tar":
+        kind = SIF if options.output.suffix == SIF.ending else IMAGE
+        require_output(options.output, "--output", kind, project.input_files)
+        if kind is SIF:
+            apptainer.program()
+        elif options.output.suffix != ".tar":
             problem = f"--output writes a tar, which {options.output} is not."
-            raise BadInput.of("bad-flag", problem, "End the name with .tar.")
+            raise BadInput.of("bad-flag", problem, "End the name with .tar, or .sif.")
     if options.junit:
         require_output(options.junit, "--junit", JUNIT, [*project.input_files, options.output])
         if not options.verify:

@@ -1,5 +1,6 @@
 """`lock`: brings the lock beside a spec up to date."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpurig.layers.lock_sandbox import LockSandbox
@@ -21,9 +22,11 @@ def plan_lock(spec: str | None, sandbox: str | None, progress: Progress) -> Lock
     return LockPlan(open_project(spec), Machine(sandbox, progress))
 
 
-def lock(plan: LockPlan, upgrade: bool, progress: Progress) -> LockResult:
+def lock(
+    plan: LockPlan, upgrade: bool, progress: Progress, upgraded: Sequence[str] = ()
+) -> LockResult:
     """Pins that still satisfy the spec are kept, unless `upgrade` asks for the newest."""
     store = Store(progress)
     sandbox = LockSandbox(store, plan.machine)
-    locked = update_lock(plan.project, store, sandbox, upgrade, mend_files=True)
+    locked = update_lock(plan.project, store, sandbox, upgrade, mend_files=True, upgraded=upgraded)
     return replace(locked, warnings=tuple(file_findings(plan.project, locked.lock)))

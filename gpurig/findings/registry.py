@@ -28,6 +28,8 @@ SOURCES = {
     "bench": "`bench`",
     "provision": "`provision`, the Ansible roles, and `aws-up` as it provisions",
     "aws": "`aws-up`, `aws-list` and `aws-down`",
+    "run": "`run`, `shell` and `notebook`",
+    "export": "`export`",
     "push": "`push`",
     "sbom": "`sbom`",
     "clean": "`clean`",

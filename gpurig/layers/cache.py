@@ -25,7 +25,7 @@ _PACKAGE = Path(__file__).parents[1]
 # anything else, including a package that is added later, rebuilds them.
 _ABOVE_LAYERS = (
     *("__init__.py", "api.py", "_legacy", "_shipped", "cli", "commands", "revive", "aws", "sbom"),
-    *("bench", "host", "verify", "doctor", "audit", "target", "probe"),
+    *("bench", "host", "verify", "doctor", "audit", "target", "probe", "run", "export"),
 )
 # The libraries that install, unpack or edit a layer's files.
 SHAPING_LIBRARIES = ("installer", "py-rattler", "python-debian", "pyelftools", "packaging")

@@ -47,6 +47,7 @@ _SETTINGS = [
 _VOLATILE = re.compile(
     rf"""{INPUT_FOLDER}(/.*)? | \.dockerenv | (dev|proc|sys|tmp|var/tmp)/.*
     | etc/(hostname|hosts|resolv\.conf|mtab|machine-id|ssh/ssh_host_.*) | var/lib/dbus/machine-id
+    | run/(\.containerenv|secrets(/.*)?)
     | var/cache/(ldconfig/.+|fontconfig/.+|apt/.+\.(bin|deb))
     | var/(lib/dpkg|cache/debconf)/[^/]+-old | var/log/(apt/.+|[^/]+\.log)""",
     re.VERBOSE,

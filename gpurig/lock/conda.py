@@ -124,6 +124,14 @@ def depends_on_python(names: Sequence[str]) -> dict[str, bool]:
     return {name: any(it.split()[0] == "python" for it in r.depends) for name, r in newest.items()}
 
 
+def dependencies_of(packages: Sequence[CondaPackage]) -> dict[str, Sequence[str]]:
+    """Return the match specs on which each pinned package depends, as the index gives them."""
+    names, hashes = [it.name for it in packages], {it.sha256 for it in packages}
+    with _translated_errors(names):
+        records = asyncio.run(_query(_gateway(), names, recursive=False))
+    return {it.name.normalized: it.depends for it in records if _sha256(it) in hashes}
+
+
 def python_packages(packages: Sequence[CondaPackage], store: Store) -> list[Metadata]:
     """Download conda packages, and return the names and versions of the Python packages in them.
 

@@ -168,6 +168,9 @@ class PythonPackages(Record):
             yield from source.build.build_needs()
 
 
+Source.model_rebuild()
+
+
 class Overlap(Record):
     """Two wheels that install different content at `count` paths. The winner's files are used."""
 

@@ -29,6 +29,7 @@ from gpurig.lock.sources.files import (
 )
 from gpurig.lock.sources.first_rules import source_listing
 from gpurig.lock.sources.project import ProjectSources
+from gpurig.lock.upgrading import without_pins_of
 from gpurig.spec.locate import lock_path
 from gpurig.spec.project import Project, open_project
 from gpurig.spec.text import normalizing_whole_files
@@ -160,21 +161,36 @@ def require_current_lock(project: Project, flag: str) -> Lock:
     return lock
 
 
+def require_lock_of_spec(project: Project) -> Lock:
+    """Return the saved lock, whose packages must be current. Its hash of the files need not be."""
+    lock = existing_lock(project)
+    listed = lock and (lock.spec_sha256, lock.inputs.get("requirements"))
+    if (
+        lock is None
+        or listed != (project.spec.sha256, requirements_input(project))
+        or contradiction(lock)
+    ):
+        raise BadInput.of("stale-lock", f"{why_stale(project, lock)}.", "Run `gpurig lock`.")
+    return lock
+
+
 def update_lock(
     project: Project,
     store: Store,
     sandbox: SolverSandbox,
     upgrade: bool = False,
     mend_files: bool = False,
+    upgraded: Sequence[str] = (),
 ) -> LockResult:
     """Resolve and save a new lock if the saved one is stale or `upgrade` is set.
 
     Without `upgrade`, earlier pins are kept wherever they still fit. With `mend_files`, a lock is
-    also stale if it pins other files than git sees. A build leaves such a lock its image.
+    also stale if it pins other files than git sees. A build leaves such a lock its image. The
+    packages in `upgraded` move to the newest version that fits the other pins.
     """
     old = existing_lock(project)
     is_wrong = mend_files and has_first_rules(old) and difference_from_git(project)
-    if old and not upgrade and not is_wrong and not why_stale(project, old):
+    if old and not (upgrade or upgraded or is_wrong) and not why_stale(project, old):
         return LockResult(old, [])
     if _is_read_only(project):
         problem = f"{project.spec_path.name} and its lock are part of the installed gpurig."
@@ -186,6 +202,8 @@ def update_lock(
     is_unchanged = old and old.inputs.get("requirements") == requirements_input(project)
     if earlier and contradiction(earlier, project.requirements.lines if is_unchanged else ()):
         earlier = as_preferences(earlier)
+    if earlier and upgraded:
+        earlier = without_pins_of(upgraded, earlier)
 
     sources = ProjectSources(project, store)
     with sources.secrets_hidden():

@@ -59,8 +59,8 @@ def share_with_conda(plan: PackagePlan, spec: Spec, versions: dict[str, str]) ->
         )
         for line in (it for it in plan.named(key) if not it.allows(version)):
             plan.warn(line, f"{line.request} becomes {version}, which the framework needs.")
-            if any(it.name == key and not it.allows(version) for it in plan.lines):
-                plan.without[key] = "conda's takes its place"
+        if any(it.name == key and not it.allows(version) for it in plan.lines):
+            plan.without[key] = "conda's takes its place"
         plan.pip.pop(key, None)
         plan.conda[f"{name}={version}"], versions[key] = reason, version
     return spec

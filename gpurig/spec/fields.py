@@ -21,7 +21,7 @@ _PATHS = (
     *("extends", "installer", "dotfiles", "requirements", "files", "extensions"),
     *("archive", "path"),
 )
-_VERBATIM = (*_PATHS, "env", "tests", "run", "steps")
+_VERBATIM = (*_PATHS, "env", "tests", "run", "steps", "mounts")
 # These keys take either a name or the path of a file with this suffix.
 _PATH_SUFFIXES = {key: ".whl" for key, it in PACKAGES.items() if it.allows_custom_build} | {
     "base": ".tar"

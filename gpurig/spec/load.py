@@ -7,7 +7,7 @@ merge its values, and then check that the keys agree with one another and that t
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from gpurig.spec.fields import LISTS, MISSPELT, nodes_by_key, read_list, read_va
 from gpurig.spec.locate import shipped_specs
 from gpurig.spec.model import NONE, Spec, custom_builds
 from gpurig.spec.problems import Problems, closest, quoted
+from gpurig.spec.run_settings import RunSettings, read_run_settings
 from gpurig.spec.steps import read_steps
 from gpurig.spec.tree import Node, parse
 from gpurig.text import decode
@@ -64,7 +65,7 @@ _SCALAR_READERS: dict[str, Callable[[str], object]] = {
     "base": project_values.base,
 }
 _LISTS = [*(key for key in LISTS if key != "run"), "steps"]
-_KEYS = [*_SCALAR_READERS, *_LISTS]
+KEYS = [*_SCALAR_READERS, *_LISTS, "run"]
 # The required keys, each with an example for the error message.
 _REQUIRED = {"cuda": "10.2", "python": "3.10"}
 # Keys that users write by mistake, each with the key to suggest instead.
@@ -89,6 +90,8 @@ class Loaded:
 
     values: dict[str, Any]
     ancestors: tuple[Path, ...]  # The direct parent comes first.
+    # The file's own `run` section. One is never inherited.
+    run: RunSettings = field(default_factory=RunSettings)
 
     @property
     def spec(self) -> Spec:
@@ -135,9 +138,10 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
         remedy = "Start with `cuda: 10.2` and `python: 3.10`."
         problems.stop("spec-syntax", root.line if root else 1, problem, remedy)
 
-    nodes, lines = nodes_by_key(root, _KEYS, _MISTAKEN_KEYS, problems)
+    nodes, lines = nodes_by_key(root, KEYS, _MISTAKEN_KEYS, problems)
     if lines.get("extends") == MISSPELT:
         lines |= dict.fromkeys(_REQUIRED, MISSPELT)
+    run = read_run_settings(nodes.pop("run", Node("mapping", 0)), folder or Path(), problems)
     builds = _take_cuda_builds(nodes)
     declared = {key: _read_key(key, node, problems) for key, node in nodes.items()}
     declared.pop("format", None)
@@ -161,7 +165,7 @@ def _parse(raw: bytes, name: str, folder: Path | None, lineage: tuple[Path, ...]
         _check_paths(declared, nodes, folder, problems)
     if problems.findings:
         raise problems.error()
-    return Loaded(combined, parent.ancestors)
+    return Loaded(combined, parent.ancestors, run)
 
 
 def _take_cuda_builds(nodes: dict[str, Node]) -> dict[str, str]:

@@ -22,6 +22,12 @@ def lock_path(spec_path: Path) -> Path:
     return spec_path.with_name(f"{spec_path.name}.lock")
 
 
+def nearest_spec() -> str | None:
+    """Return the gpurig.yaml of the nearest folder above this one, if this one has none."""
+    found = (it / LOCAL_SPEC for it in (Path.cwd(), *Path.cwd().parents))
+    return next((os.path.relpath(it) for it in found if it.is_file()), None)
+
+
 def locate_spec(name_or_path: str | None) -> Path:
     """Return the spec that a file, a shipped name or a folder stands for.
 

@@ -1,5 +1,6 @@
 """Opens a project: a spec with its requirements files and dotfiles, all read and checked."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from gpurig.spec.load import load_with_ancestors, path_in_spec
 from gpurig.spec.locate import LOCAL_SPEC, locate_spec, lock_path
 from gpurig.spec.model import CUDA_HOME, Spec
 from gpurig.spec.requirements import Requirements
+from gpurig.spec.run_settings import RunSettings
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Project:
     requirements: Requirements = field(default_factory=Requirements)
     # The spec plus the frameworks that its lists of packages name. None for a bundle's project.
     effective_spec: Spec | None = None
+    run: RunSettings = field(default_factory=RunSettings)
+
+    @property
+    def folder(self) -> Path:
+        return self.spec_path.parent.resolve()
 
     @property
     def is_on_disk(self) -> bool:
@@ -84,7 +91,9 @@ def open_project(name_or_path: str | None) -> Project:
         raise Faulty(*findings)
     folder = path_in_spec(spec.dotfiles, path.parent) if spec.dotfiles else shipped.DOTFILES
     dotfiles, findings = read_dotfiles(folder), [*findings, licence_note(effective_spec)]
-    return Project(path, spec, dotfiles, findings, loaded.ancestors, requirements, effective_spec)
+    return Project(
+        path, spec, dotfiles, findings, loaded.ancestors, requirements, effective_spec, loaded.run
+    )
 
 
 def licence_note(spec: Spec) -> Finding:
@@ -100,7 +109,11 @@ def licence_note(spec: Spec) -> Finding:
 
 def default_tag(spec_path: Path) -> str:
     """Return gpurig:NAME, named after the spec's file or, for a gpurig.yaml, after its folder."""
-    name = spec_path.absolute().parent.name if spec_path.name == LOCAL_SPEC.name else spec_path.stem
+    name = (
+        Path(os.path.abspath(spec_path)).parent.name
+        if spec_path.name == LOCAL_SPEC.name
+        else spec_path.stem
+    )
     version = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:100]
     return f"gpurig:{version or 'latest'}"
 

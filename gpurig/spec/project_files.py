@@ -23,7 +23,7 @@ _CREDENTIALS = (
 )
 _SPECIAL_NAME = re.compile(
     rf"(?s)(?P<noise>{_NOISE})|(?P<cache>{_CACHES})|(?P<credentials>{_CREDENTIALS})"
-    r"|(?P<whiteout>\.wh\..*)|(?P<variables>\.env)|(?P<output>.*\.(tar|cdx\.json))"
+    r"|(?P<whiteout>\.wh\..*)|(?P<variables>\.env)|(?P<output>.*\.(tar|sif|cdx\.json))"
 )
 _REASONS = {
     "credentials": "it is a home of credentials",

@@ -118,5 +118,5 @@ def available_gpus(engine: Engine, tag: str, choice: str | None, progress: Progr
         if engine.is_podman:
             remedy += " Podman also needs a file from `nvidia-ctk cdi generate`."
         raise ToolFailed.of("container-runtime-missing", f"{refusal}.", remedy)
-    progress.say(f"Opening the shell without a GPU: {refusal}")
+    progress.say(f"Running without a GPU: {refusal}")
     return NONE

@@ -8,9 +8,14 @@ from tests.support.running import gpurig, without_root
 
 @pytest.fixture
 def shell(default_build):
-    return lambda *flags, **options: gpurig(
-        "shell", "--image", default_build.tag, *flags, **options
-    )
+    with folder_for_anyone() as cache:
+        without_root(cache)
+
+        def run(*flags, env=None, **options):
+            own = {"GPURIG_CACHE": str(cache)} | env if env else {}
+            return gpurig("shell", "--image", default_build.tag, *flags, env=own, **options)
+
+        yield run
 
 
 def test_shell_is_the_callers_with_their_folders(shell):

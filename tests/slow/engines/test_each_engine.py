@@ -134,7 +134,7 @@ def test_a_layer_that_it_only_seems_to_have_is_sent_after_all(other, monkeypatch
 
 
 def test_a_layer_that_cannot_be_unpacked_is_a_failure(other):
-    junk = b"no tar" * 1000
+    junk = noise("cut").open().read(100_000)
     broken = Layer("broken", digest_of(junk), len(junk), partial(io.BytesIO, junk))
     with pytest.raises(ToolFailed, match="loading broken:v1"):
         other.engine.load(image_of(broken), "broken:v1")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -76,3 +77,31 @@ def test_apptainer(built, tmp_path):
         "print(v.value)"
     )
     assert apptainer(*run, "--bind", driver, sif, "python", "-c", version) == "11040\n"
+
+
+def test_a_cluster_without_docker_runs_the_sif_beside_the_spec(tiny_project, tiny_env, new_tag):
+    programs = installed("apptainer", "apptainer ==1.4.5") / "bin"
+    env = tiny_env | {
+        "PATH": f"{programs}:{os.environ['PATH']}",
+        "APPTAINER_CONFIGDIR": str(tiny_project.parent),
+    }
+    flags = ["build-image", "--no-verify", "--tag", new_tag(), "--output", "env.sif"]
+    gpurig(*flags, cwd=tiny_project, env=env).succeeded()
+    (tools := tiny_project.parent / "tools").mkdir()
+    for program in ("sh", "ldconfig", "mount", "umount"):
+        (tools / program).symlink_to(shutil.which(program, path="/usr/bin:/usr/sbin"))
+    words = [
+        "run",
+        "--env",
+        "A=$(b) c",
+        "sh",
+        "-c",
+        'small; pwd; cat; echo "$A $1"; exit 7',
+        "sh",
+        "$d",
+    ]
+    ran = gpurig(
+        *words, input="in ", cwd=tiny_project / "dots", env=env | {"PATH": f"{programs}:{tools}"}
+    )
+    assert (ran.status, ran.stdout) == (7, "small 1.0\n/workspace/dots\nin $(b) c $d\n"), ran.stderr
+    assert "stale-lock" not in ran.stderr

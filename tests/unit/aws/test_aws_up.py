@@ -40,7 +40,8 @@ def test_default_launch_is_safe_and_is_handed_to_provisioning(run, aws, provisio
     [disk] = aws.ec2.describe_volumes()["Volumes"]
     assert (disk["Encrypted"], disk["Size"]) == (True, 15 + 2 * 4 + 20)  # moto's AMIs take 15.
     assert provisioner.changes_when_built == [[]]
-    assert "CreateTags" not in aws.changes  # They come with each part.
+    # The other tags come with each part.
+    assert [it["Tag.1.Key"] for it in aws.asked("CreateTags")] == ["gpurig:host-key"]
 
     assert asked["InstanceInitiatedShutdownBehavior"] == "stop"
     assert "echo 28800 |" in base64.b64decode(asked["UserData"]).decode()
@@ -149,7 +150,7 @@ def test_given_subnet_group_and_key_are_used_as_they_are_and_survive(run, aws, t
     assert (instance["SubnetId"], instance["KeyName"], open_to(aws)) == (subnet, "lab", [])
     assert run("aws-up").succeeded().json["key"] == str(key)
     run("aws-down", "--yes").succeeded()
-    assert aws.changes == ["RunInstances", "TerminateInstances"]
+    assert aws.changes == ["RunInstances", "CreateTags", "TerminateInstances"]
     assert (aws.everything(), key.exists()) == ({group, "lab"}, True)
 
     run("aws-up", *flags, "--key", key, "--public-ip").succeeded()

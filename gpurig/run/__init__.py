@@ -1,0 +1,1 @@
+"""Runs the user's own commands in an image: `run`, `shell` and `notebook`."""
