@@ -182,7 +182,7 @@ def test_default_lock_gives_the_same_image_which_passes(other, default_build, tm
     assert [built.json[it] for it in ("id", "layers", "passed")] == [
         default_build.result[it] for it in ("id", "layers", "passed")
     ]
-    (tmp_path / "bench.yaml").write_text("workloads: [matmul]\ndevices: [cpu]\n")
+    (tmp_path / "bench.yaml").write_text("workloads: [conv]\ndevices: [cpu]\n")
     gpurig("bench", "--config", "bench.yaml", env=env, cwd=tmp_path).succeeded()
     assert list(tmp_path.glob("bench-results/*.html"))
     other.api.remove_image(built.json["image"])

@@ -47,7 +47,7 @@ def here(lock, tmp_path):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("pip: [a, 'b>=1', <2]  # why\n", "pip: [a, b<7]         # why\n"),
+        ("pip: [a, 'b>=1', <2]  # why\n", "pip: [a, 'b<7']       # why\n"),
         (
             "PIP:\n    - b  # why\n    # more\n    - a\n",
             "PIP:\n    - b<7 # why\n    # more\n    - a\n",
