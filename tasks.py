@@ -65,7 +65,7 @@ def lint(context: Context) -> None:
     _run(context, "ansible-lint", "-q", "--project-dir", "ansible", "ansible")
 
 
-@task(auto_shortflags=False, help={"offline": "Only write docs/matrix.md and docs/findings.md."})
+@task(auto_shortflags=False, help={"offline": "Only write the generated pages and the schema."})
 def tables(context: Context, offline: bool = False) -> None:
     """Derive the tables of wheels and cards again, and write the generated docs pages."""
     _run(context, "python", "-m", "maintenance", *(["--offline"] if offline else []))

@@ -7,7 +7,7 @@ import sys
 
 from gpurig.compat.tables import DATA, load_derived
 from gpurig.frameworks import tables as framework_tables
-from maintenance import breaks, builds, cards, findings, matrix, modules, schema, wheels
+from maintenance import breaks, builds, cards, commands, findings, matrix, modules, schema, wheels
 
 if "--offline" not in sys.argv:
     wheels.regenerate(framework_tables.DATA / "wheels.json")
@@ -18,6 +18,7 @@ if "--offline" not in sys.argv:
     framework_tables.published_builds.cache_clear()
 matrix.PAGE.write_text(matrix.page())
 findings.PAGE.write_text(findings.page())
+commands.PAGE.write_text(commands.page())
 schema.FILE.write_text(schema.text())
 if "--offline" not in sys.argv and not all([breaks.confirm(), modules.confirm()]):
     sys.exit(1)

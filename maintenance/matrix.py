@@ -28,7 +28,7 @@ def page() -> str:
 
 `invoke tables` writes this page from `gpurig/compat/data/` and `gpurig/frameworks/data/`, where
 each file names its sources.
-[`gpurig check`](check.md) judges by the same data.
+[`gpurig check`](troubleshooting.md#will-these-versions-fit) judges by the same data.
 
 ## Architectures
 

@@ -135,7 +135,7 @@ def _from_client_error(error: boto.ClientError) -> GpurigError:
         remedy = f"{_CONFIGURE} A region that the account has not enabled gives this too."
         return ToolFailed.of("aws-credentials", f"AWS rejects the credentials. {detail}", remedy)
     if code in _DENIED:
-        remedy = f"Have {error.operation_name} allowed. docs/aws.md gives the whole policy."
+        remedy = f"Have {error.operation_name} allowed. docs/hosts.md gives the whole policy."
         return ToolFailed.of("aws-denied", f"These credentials lack a permission. {detail}", remedy)
     if code in _THROTTLED:
         remedy = "Try again in a few minutes, or raise AWS_MAX_ATTEMPTS."

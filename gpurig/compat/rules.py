@@ -182,7 +182,7 @@ def borrowed_nvcc_findings(stack: Stack) -> Iterator[Finding]:
     remedy = "Nothing need change."
     if nvcc.lowest_driver != toolkit.lowest_driver:
         problem += f" That code needs driver {nvcc.lowest_driver} or later."
-        remedy = "For an older driver, choose a toolkit with nvcc (docs/toolkits.md)."
+        remedy = "For an older driver, choose a toolkit with nvcc (docs/spec.md)."
         yield from _driver_findings(stack.driver, nvcc, f"Code from nvcc {nvcc.version}")
     for too_old in (
         it for it in stack.cards if toolkit.lowest_sm <= it.capability < nvcc.lowest_sm

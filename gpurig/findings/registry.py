@@ -22,7 +22,7 @@ SOURCES = {
     "build": "`build-image`, and the other commands that fetch a lock's files or make its layers",
     "target": "the commands that run something in an image or on a host",
     "verify": "`verify`, and the commands that end by verifying",
-    "probe": "[the probe](gpu.md#the-probe), which `verify` and `bench` run",
+    "probe": "[the probe](how-it-works.md#the-probe), which `verify` and `bench` run",
     "audit": "`audit`, and `verify` on an image",
     "doctor": "`doctor`, and the diagnosis after a failed command",
     "bench": "`bench`",

@@ -30,7 +30,7 @@ _VERIFIED_AT_ONCE = 8
 
 @dataclass(frozen=True, kw_only=True)
 class ProvisionOptions:
-    """The flags of `gpurig provision`, which docs/hosts.md describes."""
+    """The flags of `gpurig provision`, which docs/commands.md describes."""
 
     host: str | None = None
     inventory: str | None = None

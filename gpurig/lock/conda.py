@@ -89,7 +89,7 @@ def with_driver_stub(
         stubs = asyncio.run(_query(_gateway(), [request], recursive=False))
     if not stubs:
         problem = f"This mirror of {CHANNEL} lacks {request}."
-        raise ToolFailed.of("download-failed", problem, "Choose a full mirror (docs/mirrors.md).")
+        raise ToolFailed.of("download-failed", problem, "Choose a full mirror (docs/clusters.md).")
     hashes = {package.sha256 for package in keep}
     oldest = series(str(min(record.version for record in stubs)))
     stubs = [it for it in stubs if _sha256(it) in hashes or series(str(it.version)) == oldest]
@@ -176,7 +176,7 @@ def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
         raise BadInput.of("unsolvable", problem, remedy) from None
     except (GatewayError, InvalidChannelError) as error:
         problem = redact(f"Could not read the index of {conda_channel(CHANNEL)}: {error}")
-        remedy = "Check the network, or choose another mirror (docs/mirrors.md)."
+        remedy = "Check the network, or choose another mirror (docs/clusters.md)."
         raise ToolFailed.of("download-failed", problem, remedy) from None
 
 
@@ -246,7 +246,7 @@ def _conda_lock(requests: tuple[str, ...], packages: Iterable[CondaPackage]) -> 
 def _pin(record: rattler.RepoDataRecord) -> CondaPackage:
     if not record.sha256 or record.size is None:
         problem = f"The index gives no sha256 or size for {record.file_name}."
-        raise ToolFailed.of("download-failed", problem, "Choose another mirror (docs/mirrors.md).")
+        raise ToolFailed.of("download-failed", problem, "Choose another mirror (docs/clusters.md).")
     return CondaPackage(
         name=record.name.normalized,
         version=str(record.version),

@@ -175,7 +175,7 @@ def _with_login(name: str, url: str) -> str:
 
 def _unreadable(path: Path) -> BadInput:
     problem = f"{path} cannot be parsed, and may name the mirror to use."
-    return BadInput.of("bad-settings", problem, "Mend that file, or see docs/mirrors.md.")
+    return BadInput.of("bad-settings", problem, "Mend that file, or see docs/clusters.md.")
 
 
 def _config_home() -> Path:

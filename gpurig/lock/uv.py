@@ -260,7 +260,7 @@ def _failure(message: str) -> Exception:
         return NeedsMetadata(release)
     if conflict := conflict_message(message, SPEC):
         return NoSolution(conflict)
-    remedy = "Check the network, or choose another mirror (docs/mirrors.md)."
+    remedy = "Check the network, or choose another mirror (docs/clusters.md)."
     return ToolFailed.of("download-failed", f"uv could not read the index:\n{message}", remedy)
 
 

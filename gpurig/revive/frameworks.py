@@ -187,7 +187,7 @@ def unavailable_build(stack: Stack) -> Finding | None:
                 f"{framework.title}'s own index did not give {framework.package.label} "
                 f"{chosen.text}, so the spec has a build from elsewhere."
             )
-            remedy = f"To insist, give --cuda, and see {index.variable} in docs/mirrors.md."
+            remedy = f"To insist, give --cuda, and see {index.variable} in docs/clusters.md."
             return Finding("line-changed", "warning", problem, remedy)
     return None
 

@@ -85,7 +85,7 @@ class Store:
             missing.remove(pinned)
         if missing and self.offline:
             problem = f"The cache lacks {len(missing)} of the lock's files, like {missing[0].file}."
-            remedy = "Run it once without --offline, or build from a bundle (docs/offline.md)."
+            remedy = "Run it once without --offline, or build from a bundle (docs/clusters.md)."
             raise ToolFailed.of("offline", problem, remedy)
         for sha256 in {it.sha256 for it in wanted} - {it.sha256 for it in missing}:
             on_arrival(sha256)
@@ -172,6 +172,6 @@ def download_failed(name: str, failures: Sequence[str]) -> ToolFailed:
     return ToolFailed.of(
         "download-failed",
         redact("\n  ".join([f"Could not download {name}.", *failures])),
-        "Check the network and the proxy settings, or choose another mirror (docs/mirrors.md). "
+        "Check the network and the proxy settings, or choose another mirror (docs/clusters.md). "
         "If the file has been withdrawn, `gpurig lock --upgrade` pins a current one.",
     )

@@ -28,7 +28,7 @@ def test_scripts_pass_shellcheck():
 
 
 def test_examples_of_the_ci_page(tmp_path):
-    page = (CHECKOUT / "docs/ci.md").read_text()
+    page = (CHECKOUT / "docs/clusters.md").read_text()
     github, gitlab = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     (tmp_path / "a.yml").write_text(github)
     assert_clean(tool("actionlint"), "-shellcheck", tool("shellcheck"), tmp_path / "a.yml")

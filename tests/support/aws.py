@@ -27,7 +27,7 @@ _STATUS = {"InsufficientInstanceCapacity": 500, "InternalError": 500, "RequestLi
 
 def documented_policy():
     return json.loads(
-        re.search(r"```json\n(.*?)```", (CHECKOUT / "docs/aws.md").read_text(), re.S)[1]
+        re.search(r"```json\n(.*?)```", (CHECKOUT / "docs/hosts.md").read_text(), re.S)[1]
     )
 
 

@@ -118,7 +118,7 @@ class Tree:
                 reasons[str(path)] = "all that it holds is ignored"
             for reason in dict.fromkeys(reasons.values()):
                 names = some([os.path.relpath(it, top) for it in reasons if reasons[it] == reason])
-                remedy = f"To silence this, list it in {IGNORE_FILE}. See docs/project.md."
+                remedy = f"To silence this, list it in {IGNORE_FILE}. See docs/spec.md."
                 yield Finding("file-left-out", "warning", f"{names} is left out: {reason}.", remedy)
             for it in self._without_passwords.keys() & found.files:
                 problem = f"The copy of {os.path.relpath(it, top)} has no passwords or queries."
