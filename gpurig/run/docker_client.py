@@ -22,7 +22,10 @@ from gpurig.spec.run_settings import Mount
 from gpurig.store.cache import atomic_write, cache_folder, mark_used
 
 # The variables that the client itself heeds. Any other's value is kept out of the process list.
-_CLIENTS_OWN = re.compile(r"(?i)(DOCKER|CONTAINERS?|LD|XDG|SSH|GO)_?.*|PATH|HOME|.*_proxy")
+_CLIENTS_OWN = re.compile(
+    r"(DOCKER|PODMAN|CONTAINERS?|STORAGE|REGISTRY|LD|GLIBC|GCONV|XDG|SSH|SSL_CERT)_.*"
+    r"|GO(DEBUG|GC|MAXPROCS|MEMLIMIT|TRACEBACK)|PATH|HOME|TMPDIR|(?i:.*_proxy)"
+)
 _WITH_DOTFILES = """
 for it in /etc/skel/.[!.]* /etc/skel/*; do
     [ ! -e "$it" ] || [ -e "$HOME/${it##*/}" ] || cp -RP "$it" "$HOME"

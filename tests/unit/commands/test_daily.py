@@ -167,7 +167,9 @@ def test_request_and_command_line(here, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "data")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")
     write_files(tmp_path, {".env": '\ufeff# note\r\nexport TOKEN="s3 cret"\r\nMODE=slow'})
-    options = RunOptions(env_files=["../.env"], ports=["7000:6006"], env=["PATH=/mine"])
+    options = RunOptions(
+        env_files=["../.env"], ports=["7000:6006"], env=["PATH=/mine", "GOOGLE_KEY=k"]
+    )
     request = request_for(["train", "a b"], options, open_project(str(tmp_path)))
     process = container_process(
         ["docker"], ImageFacts("id", False, True, "", [], {"passwd": "", "group": ""}), request
@@ -177,7 +179,7 @@ def test_request_and_command_line(here, tmp_path, monkeypatch):
     ]
     assert {
         *("--workdir=/workspace/data", "--publish=127.0.0.1:7000:6006", '--gpus="device=2,0"'),
-        *("--env=TOKEN", "--env=PATH=/mine"),
+        *("--env=TOKEN", "--env=GOOGLE_KEY", "--env=PATH=/mine"),
     } <= set(process.arguments)
     wanted = {"TOKEN": "s3 cret", "MODE": "slow", "CUDA_VISIBLE_DEVICES": "1,0"}
     assert wanted.items() <= process.variables.items()
