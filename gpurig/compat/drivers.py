@@ -81,6 +81,7 @@ def choose_driver(
         "branch": best["branch"],
         "repository": best.get("repository"),
         "pinning": best.get("pinning"),
+        "last_kernel": best.get("last_kernel"),
         "packages": [*best[kind], *(best["fabric"] if nvswitch else ())],
     }
 
@@ -120,7 +121,7 @@ def judge_gpus(facts: Facts, table: str, options: Mapping[str, Any]) -> dict[str
         remedy = "Debian 11 and 12 have 470. docs/hosts.md lists the others."
         findings.append(finding("no-driver-available", problem, remedy))
         return plan
-    findings += _obstacles(facts, options["secure_boot"])
+    findings += _obstacles(facts, offer, options["secure_boot"])
     stale = _of_other_branches(facts.get("package", ()), offer["branch"], offer["branch"])
     limits = {"lowest": version_numbers(lowest)[0], "last": last}
     return plan | {"offer": offer, "stale": [line.split()[0] for line in stale], **limits}
@@ -169,9 +170,14 @@ def _usable_cards(
     return cards, findings
 
 
-def _obstacles(facts: Facts, key_enrolled: bool) -> list[FindingFields]:
+def _obstacles(facts: Facts, offer: Offer, key_enrolled: bool) -> list[FindingFields]:
     """Returns what would stop a driver from apt from working on this host."""
     findings = []
+    kernel, last_kernel = facts.get("kernel", [""])[0], offer["last_kernel"]
+    if last_kernel and version_numbers(kernel)[:2] > version_numbers(last_kernel):
+        problem = f"Driver {offer['branch']} does not build for Linux {kernel}."
+        remedy = f"Boot Linux {last_kernel} or earlier, such as Ubuntu 24.04's linux-generic 6.8."
+        findings.append(finding("no-driver-available", problem, remedy))
     if "secure_boot" in facts and not key_enrolled:
         problem = "Secure Boot is on, so the kernel would refuse the module that DKMS builds."
         remedy = "Turn it off. Or enrol DKMS's key, and add `-- -e preflight_key_enrolled=true`."

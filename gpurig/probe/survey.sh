@@ -50,7 +50,8 @@ elif [ -z "$root" ] && [ -n "${KUBERNETES_SERVICE_HOST-}" ]; then
     report container yes
 fi
 have dockerd && report docker yes
-{ have nvidia-container-runtime-hook || have nvidia-ctk; } && report container_toolkit yes
+# nvidia-ctk proves only the toolkit's -base package, which lacks the hook that --gpus needs.
+have nvidia-container-runtime-hook && report container_toolkit yes
 [ -n "${CUDA_VISIBLE_DEVICES+set}" ] && report CUDA_VISIBLE_DEVICES "$CUDA_VISIBLE_DEVICES"
 [ -n "${CUDA_HOME-}" ] && [ ! -d "$CUDA_HOME" ] && report missing_cuda_home "$CUDA_HOME"
 

@@ -140,7 +140,7 @@ def test_card_is_found_by_its_pci_id(engine, image, tiny, tmp_path):
 def test_containers_merge_into_daemon_json(tiny, host, server, tiny_mirrors):
     repository = server.folder / "stable/deb/amd64"
     repository.mkdir(parents=True)
-    runtime = {"usr/bin/nvidia-container-runtime": "#!/bin/sh\n"}
+    runtime = {f"usr/bin/nvidia-container-runtime{it}": "#!/bin/sh\n" for it in ("", "-hook")}
     (repository / "a.deb").write_bytes(deb_bytes("nvidia-container-toolkit", "1.0", files=runtime))
     sign_flat_repository(repository, tiny_mirrors.gpg)
     (server.folder / "gpgkey").write_bytes(tiny_mirrors.gpg("--armor", "--export"))

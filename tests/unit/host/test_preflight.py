@@ -53,6 +53,7 @@ def errors(plan):
     [
         *((it, [K80, K80], "10.2", 470, None) for it in SYSTEMS if it != "debian-13"),
         ("debian-12", [K80, T4], "10.2", 470, None),
+        ("debian-11", [T4], "10.2", 535, None),
         ("debian-12", [T4], "10.2", 535, None),
         ("debian-12", [T4], "13.0", 580, "debian12"),
         ("debian-13", [V100], "10.2", 550, None),
@@ -63,6 +64,18 @@ def test_newest_branch_that_suits(system, pci, cuda, branch, repository):
     plan = judged(system, pci, cuda)
     assert (plan["offer"]["branch"], plan["offer"]["repository"]) == (branch, repository)
     assert not plan["findings"]
+
+
+@pytest.mark.parametrize(
+    ("system", "kernel", "codes"),
+    [
+        ("ubuntu-24.04", "6.8.0-90-generic", []),
+        ("ubuntu-24.04", "6.14.0-37-generic", ["no-driver-available"]),
+        ("debian-12", "6.12.57+deb12-amd64", []),
+    ],
+)
+def test_470_is_not_installed_where_it_cannot_build(system, kernel, codes):
+    assert errors(judged(system, [K80], kernel=[kernel])) == codes
 
 
 @pytest.mark.parametrize("system", SYSTEMS)

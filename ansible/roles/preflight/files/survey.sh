@@ -29,7 +29,7 @@ if grep -qis amazon /sys/class/dmi/id/bios_version /sys/class/dmi/id/sys_vendor;
 if od -An -j4 -tu1 /sys/firmware/efi/efivars/SecureBoot-* 2>/dev/null | grep -q 1; then
     say secure_boot
 fi
-for program in crontab dockerd nvidia-container-runtime; do
+for program in crontab dockerd nvidia-container-runtime-hook; do
     if command -v "$program" >/dev/null; then say program "$program"; fi
 done
 crontab -l 2>/dev/null | sed -n 's/^PATH *= *//p' | tr -d "\"'" | each cron_path
