@@ -19,7 +19,7 @@ def page() -> str:
     for group, usages in GROUPS.items():
         parts.append(f"## {group}")
         for name, usage in usages.items():
-            rows = (f"| `{flag}` | {_cell(meaning)} |" for flag, meaning in flags[name])
+            rows = (f"| `{flag}` | {_cell(meaning or '')} |" for flag, meaning in flags[name])
             parts += [
                 f"### {name}",
                 str(tasks[name].__doc__).strip(),

@@ -24,6 +24,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             # At the default interval Ansible keeps a core busy, and no variable can change it.
             constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
 
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        self._write(event="started", host=host.get_name(), task=task.name)
+
     def v2_runner_on_ok(self, result: Any) -> None:
         self._result("changed" if result.is_changed() else "ok", result)
 
@@ -48,7 +51,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             task=result.task.name,
             text="\n".join(str(part[key]) for part in parts for key in keys if part.get(key)),
             output=str(returned.get("stdout", ""))[-2000:],
-            findings=returned.get("findings", []),
+            findings=[it for part in parts for it in part.get("findings", [])],
+            drift=returned.get("drift", []),
             connection=returned.get("gpurig_connection"),
             prefix=returned.get("found", {}).get("prefix"),
         )

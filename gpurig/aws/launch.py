@@ -23,6 +23,7 @@ from gpurig.aws.ssh import Login, pin_host_keys, wait_for_ssh
 from gpurig.aws.state import Attempt, launch_folder
 from gpurig.findings import BadInput, Faulty, Finding, GpurigError, Severity, ToolFailed
 from gpurig.host import provision
+from gpurig.host.options import ProvisionOptions
 from gpurig.progress import Progress
 from gpurig.spec.project import Project
 
@@ -177,7 +178,7 @@ def _set_up(job: Job, plan: Plan, launch: Launch, key: Path) -> ReadyInstance:
         instance = instances.record_hours(account, instance, plan.hours)
         launch.instances, login = [instance], replace(login, instance=instance)
 
-    options = provision.ProvisionOptions(
+    options = ProvisionOptions(
         host=login.host,
         key=key,
         gpu=plan.type.name,

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         "host": "One machine over SSH, as in admin@box or admin@box:2222.",
         "inventory": "An Ansible inventory, or a list such as box1,box2.",
         "key": "The private key.",
-        "check": "Only say what would change.",
+        "check": "Only say what would change, and name the files that have drifted.",
         "gpu": "The host's card, in place of detection.",
         "driver": "Install a driver where no suitable one works. On by default.",
         "reboot": "Allow a reboot, if the driver needs one.",
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
         "write_layers": "Copy the layers into this folder, to be served.",
         "write_vars": "Write the variables for plain ansible-playbook to this file.",
         "json": flags.JSON,
+        "rollback": "Return to the environment that the last change replaced.",
+        "remove": "Take the environment away, and put back what it replaced.",
+        "remove_packages": "With --remove, also the apt packages that gpurig added.",
+        "remove_driver": "With --remove, also the driver and container toolkit that it installed.",
     },
 )
 def provision(
@@ -57,13 +61,17 @@ def provision(
     write_layers: str | None = None,
     write_vars: str | None = None,
     json: bool = False,
+    rollback: bool = False,
+    remove: bool = False,
+    remove_packages: bool = False,
+    remove_driver: bool = False,
 ) -> None:
     """Install a spec on hosts with Ansible, and verify them. What follows -- goes to Ansible."""
     with reported(json, diagnosed=True) as result:
         from gpurig import shipped
         from gpurig.cli.progress import TerminalProgress
         from gpurig.commands import provision as command
-        from gpurig.host.provision import ProvisionOptions
+        from gpurig.host.options import ProvisionOptions
 
         options = ProvisionOptions(
             host=host,
@@ -81,6 +89,10 @@ def provision(
             layers_url=layers_url,
             write_layers=_path(write_layers),
             write_vars=_path(write_vars),
+            rollback=rollback,
+            remove=remove,
+            remove_packages=remove_packages,
+            remove_driver=remove_driver,
             # Invoke's own `remainder` joins these arguments, and so loses their quoting.
             ansible_arguments=tuple(
                 sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else ()
@@ -91,7 +103,8 @@ def provision(
         result.findings += done.findings
         result.failure_status = done.failure_status
         if dry:
-            result.lines.append(f"Would provision {host or inventory} with {done.spec_path}.")
+            doing = "clear" if remove else "roll back" if rollback else "provision"
+            result.lines.append(f"Would {doing} {host or inventory} with {done.spec_path}.")
             return
         _add_hosts(result, done.hosts, check)
         if write_layers:
@@ -110,11 +123,15 @@ def _add_hosts(result: Result, hosts: Sequence["HostResult"], check_mode: bool) 
     listed = []
     for host in hosts:
         listed.append({"name": host.name, "ok": host.ok, "changed": host.changed})
+        listed[-1]["drift"] = list(host.drift)
         checks = ["-", "not-run"]
         if report := host.report:
             counts = {name: report.count(name) for name in ("passed", "failed", "skipped")}
             listed[-1] |= {**counts, "gpu": report.gpu}
             checks = [", ".join(f"{n} {name}" for name, n in counts.items()), report.gpu]
-        rows.append([host.name, "ok" if host.ok else "failed", str(host.changed), *checks])
+        cause = next((it.code for it in host.findings if it.severity == "error"), "")
+        rows.append(
+            [host.name, "ok" if host.ok else f"failed: {cause}", str(host.changed), *checks]
+        )
     result.fields["hosts"] = listed
     result.lines += aligned(rows) if hosts else []

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpurig.findings import Faulty, Finding
-from gpurig.host.provision import HostResult, ProvisionOptions, check_options, provision_hosts
+from gpurig.host.options import ProvisionOptions, check_options
+from gpurig.host.provision import HostResult, provision_hosts
 from gpurig.progress import Progress
 from gpurig.spec.project import open_project
 

@@ -19,6 +19,8 @@ FindingFields = dict[str, str]
 Offer = Mapping[str, Any]
 
 _NO_LAST_BRANCH = 999
+# The boards of these cards keep their NVSwitches behind a network bridge, where PCI shows none.
+_SWITCHED_OFF_THE_BUS = ("b200", "b300")
 # The packages that have the driver's version. Others, like nvidia-persistenced, have another.
 _DRIVER_PACKAGE = re.compile(
     r"libcuda1|cuda-drivers.*|libnvidia-.*|nvidia-.*(kernel|dkms|smi|utils|driver|alternative).*"
@@ -105,7 +107,10 @@ def judge_gpus(facts: Facts, table: str, options: Mapping[str, Any]) -> dict[str
     last = min((card["last"] for card in cards.values() if card["last"]), default=None)
     loaded = facts.get("driver", [""])[0]
     version = version_numbers(loaded)
-    if version >= version_numbers(lowest) and _in_range(version[0], 0, last):
+    works = version >= version_numbers(lowest) and _in_range(version[0], 0, last)
+    fabric = _fabric_findings(facts, detected, loaded if works else None, options["driver"])
+    findings += fabric
+    if works or fabric:
         return plan
     needed = f"a driver from {lowest}" + (f" to branch {last}" if last else " on")
     if not options["driver"]:
@@ -121,9 +126,11 @@ def judge_gpus(facts: Facts, table: str, options: Mapping[str, Any]) -> dict[str
         remedy = "Debian 11 and 12 have 470. docs/hosts.md lists the others."
         findings.append(finding("no-driver-available", problem, remedy))
         return plan
-    findings += _obstacles(facts, offer, options["secure_boot"])
     stale = _of_other_branches(facts.get("package", ()), offer["branch"], offer["branch"])
-    limits = {"lowest": version_numbers(lowest)[0], "last": last}
+    # A host with no driver loses nothing while the new one waits for its key to be enrolled.
+    findings += _obstacles(facts, offer, options["secure_boot"] or not loaded)
+    unused = sorted(set(detected) - set(cards))
+    limits = {"lowest": version_numbers(lowest)[0], "last": last, "unused": unused}
     return plan | {"offer": offer, "stale": [line.split()[0] for line in stale], **limits}
 
 
@@ -170,7 +177,27 @@ def _usable_cards(
     return cards, findings
 
 
-def _obstacles(facts: Facts, offer: Offer, key_enrolled: bool) -> list[FindingFields]:
+def _fabric_findings(
+    facts: Facts, detected: Sequence[str], working: str | None, stops: bool
+) -> list[FindingFields]:
+    """Returns a finding if NVSwitch needs a fabric manager that the playbook will not install.
+
+    `working` is the version of a driver that is to be left alone.
+    """
+    if "nv-fabricmanager" in facts.get("program", ()):
+        return []
+    if sum(name in _SWITCHED_OFF_THE_BUS for name in detected) > 1:
+        problem = "An HGX B200 or B300 needs the fabric manager and the NVLink subnet manager."
+        remedy = "Install `nvidia-open` and `nvlink5` from NVIDIA's repository, and run this again."
+    elif working and "nvswitch" in facts:
+        problem = "It has NVSwitch and no fabric manager, so CUDA would fail with error 802."
+        remedy = f"Install nvidia-fabricmanager {working}, the driver's version, and enable it."
+    else:
+        return []
+    return [finding("fabric-manager", problem, remedy, "error" if stops else "warning")]
+
+
+def _obstacles(facts: Facts, offer: Offer, accepts_dkms: bool) -> list[FindingFields]:
     """Returns what would stop a driver from apt from working on this host."""
     findings = []
     kernel, last_kernel = facts.get("kernel", [""])[0], offer["last_kernel"]
@@ -178,8 +205,10 @@ def _obstacles(facts: Facts, offer: Offer, key_enrolled: bool) -> list[FindingFi
         problem = f"Driver {offer['branch']} does not build for Linux {kernel}."
         remedy = f"Boot Linux {last_kernel} or earlier, such as Ubuntu 24.04's linux-generic 6.8."
         findings.append(finding("no-driver-available", problem, remedy))
-    if "secure_boot" in facts and not key_enrolled:
-        problem = "Secure Boot is on, so the kernel would refuse the module that DKMS builds."
+    if "secure_boot" in facts and not accepts_dkms:
+        problem = (
+            "Secure Boot is on, so the kernel may refuse the module that would replace its own."
+        )
         remedy = "Turn it off. Or enrol DKMS's key, and add `-- -e preflight_key_enrolled=true`."
         findings.append(finding("secure-boot", problem, remedy))
     if "runfile" in facts:

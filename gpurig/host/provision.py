@@ -1,54 +1,32 @@
 """Provisions hosts with the playbook, and verifies each."""
 
 import json
-import os
 import re
 import shlex
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpurig.findings import BadInput, Faulty, Finding, GpurigError, has_errors
+from gpurig.findings import Faulty, Finding, GpurigError, has_errors
 from gpurig.host.cards import driver_findings
+from gpurig.host.heartbeat import heartbeat
+from gpurig.host.options import ProvisionOptions, check_options, named_card
 from gpurig.host.packing import copy_files
 from gpurig.host.payload import prepare as prepare
 from gpurig.host.playbook import Event, run_playbook
 from gpurig.host.results import PlayResult
 from gpurig.host.variables import named_files, write_variables
-from gpurig.outputs import VARIABLES, require_folder, require_output
+from gpurig.layers.environment import PREFIX
 from gpurig.progress import Progress
-from gpurig.spec import values
 from gpurig.spec.project import Project
 from gpurig.store.cache import scratch
-from gpurig.target.ssh import parse_address, require_key
+from gpurig.target.ssh import parse_address
 from gpurig.verify.report import Report
 
 _VERIFIED_AT_ONCE = 8
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProvisionOptions:
-    """The flags of `gpurig provision`, which docs/commands.md describes."""
-
-    host: str | None = None
-    inventory: str | None = None
-    key: Path | None = None
-    gpu: str | None = None
-    driver: bool = True
-    reboot: bool = False
-    containers: bool = False
-    check: bool = False
-    verify: bool = True
-    require_gpu: bool = False
-    locked: bool = False
-    offline: bool = False
-    layers_url: str | None = None
-    write_vars: Path | None = None
-    write_layers: Path | None = None
-    ssh_options: tuple[str, ...] = ()  # Each is passed to ssh with -o.
-    ansible_arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +39,8 @@ class HostResult:
     exit_status: int
     prefix: str | None = None
     report: Report | None = None
+    # How its files differed from those that were installed, as lines like "PATH was changed".
+    drift: Sequence[str] = ()
 
     @property
     def ok(self) -> bool:
@@ -69,7 +49,7 @@ class HostResult:
 
 def preflight_findings(project: Project, gpu: str, system: str) -> list[Finding]:
     """Returns why the spec cannot go on a new host with this card and system, if it cannot."""
-    return driver_findings(project.spec.stack, _card(gpu), system)
+    return driver_findings(project.spec.stack, named_card(gpu), system)
 
 
 def provision_hosts(
@@ -80,87 +60,65 @@ def provision_hosts(
     With neither a host nor an inventory, it only writes the files that the options name.
     """
     check_options(project, options)
-    gpu = _card(options.gpu) if options.gpu else None
     with scratch() as work:
         inventory = _inventory_arguments(options, work)
-        prefixes = None
-        if (project.spec.prefix or "").startswith("~"):
-            homes = _survey_homes(str(project.spec.prefix), inventory, options)
-            if not (prefixes := sorted({it.prefix for it in homes if it.prefix})):
-                return [_result(play) for play in homes]
-        prepared = prepare(
-            project,
-            progress,
-            prefixes=prefixes,
-            gpu=gpu,
-            locked=options.locked,
-            offline=options.offline,
-        )
-        variables = prepared.variables | _flag_variables(options, gpu)
-        if options.write_layers:
-            copy_files(named_files(variables), options.write_layers)
-            variables["gpurig_folder"] = str(options.write_layers.resolve())
-        if options.write_vars:
-            write_variables(variables, options.write_vars)
-        if not inventory:
-            return []
-        write_variables(variables, work / "variables.yml")
-        arguments = [*inventory, "-e", f"@{work / 'variables.yml'}", *["--check"] * options.check]
-        plays = _run(arguments, options, progress)
-    for play in plays:
-        play.findings += prepared.findings
-    if not options.verify or _is_check_mode(options):
+        if options.rollback or options.remove:
+            plays = _undo(project, inventory, options, progress)
+        else:
+            plays = _install(project, inventory, options, progress, work)
+    if not options.verify or options.is_check_mode or options.remove:
         return [_result(play) for play in plays]
     with ThreadPoolExecutor(_VERIFIED_AT_ONCE) as pool:
         return list(pool.map(lambda it: _verify(it, options, progress), plays))
 
 
-def check_options(project: Project, options: ProvisionOptions) -> None:
-    """Refuses bad flags before anything is built."""
-    has_hosts = options.host is not None or options.inventory is not None
-    if (options.host is not None and options.inventory is not None) or not (
-        has_hosts or options.write_vars or options.write_layers
-    ):
-        remedy = "Give one of the two, as in --host admin@box."
-        raise BadInput.of("bad-flag", "provision needs either --host or --inventory.", remedy)
-    if not has_hosts and (project.spec.prefix or "").startswith("~"):
-        problem = "The layers of a prefix that starts with ~ depend on the host's home folder."
-        raise BadInput.of("bad-flag", problem, "Add --host with --check, or a full prefix.")
-    if options.host is not None:
-        parse_address(options.host)
-    inventory = options.inventory
-    if inventory is not None and "," not in inventory and not os.path.exists(inventory):
-        remedy = "Give a file or a folder, or a list such as box1,box2."
-        raise BadInput.of("bad-flag", f"There is no inventory at {inventory}.", remedy)
-    require_key(options.key)
-    if options.gpu:
-        _card(options.gpu)
-    if options.layers_url and not re.fullmatch(r"https?://\S+", options.layers_url):
-        problem = "--layers-url is not an HTTP address."
-        raise BadInput.of("bad-flag", problem, "Write it like http://files.example/layers.")
-    if options.require_gpu and (not options.verify or options.check):
-        problem = "--require-gpu has nothing to require under --no-verify or --check."
-        raise BadInput.of("bad-flag", problem, "Leave out one of the two.")
-    _check_outputs(project, options)
-
-
-def _check_outputs(project: Project, options: ProvisionOptions) -> None:
+def _install(
+    project: Project,
+    inventory: Sequence[str],
+    options: ProvisionOptions,
+    progress: Progress,
+    work: Path,
+) -> list[PlayResult]:
+    gpu = named_card(options.gpu) if options.gpu else None
+    prefixes = None
+    if (project.spec.prefix or "").startswith("~"):
+        homes = _survey_homes(str(project.spec.prefix), inventory, options)
+        if not (prefixes := sorted({it.prefix for it in homes if it.prefix})):
+            return homes
+    prepared = prepare(
+        project,
+        progress,
+        prefixes=prefixes,
+        gpu=gpu,
+        locked=options.locked,
+        offline=options.offline,
+    )
+    variables = prepared.variables | _flag_variables(options, gpu)
     if options.write_layers:
-        require_folder(options.write_layers, "--write-layers")
+        copy_files(named_files(variables), options.write_layers)
+        variables["gpurig_folder"] = str(options.write_layers.resolve())
     if options.write_vars:
-        inputs = [*project.input_files, Path(options.inventory or "."), options.key]
-        require_output(options.write_vars, "--write-vars", VARIABLES, inputs)
+        write_variables(variables, options.write_vars)
+    if not inventory:
+        return []
+    write_variables(variables, work / "variables.yml")
+    plays = _run([*inventory, "-e", f"@{work / 'variables.yml'}"], options, progress)
+    for play in plays:
+        play.findings += prepared.findings
+    return plays
 
 
-def _card(text: str) -> str:
-    try:
-        return values.card(text)
-    except values.BadValue as error:
-        raise BadInput.of("bad-flag", f"--gpu: {error.problem}", error.remedy) from None
-
-
-def _is_check_mode(options: ProvisionOptions) -> bool:
-    return options.check or bool({"--check", "-C"} & {*options.ansible_arguments})
+def _undo(
+    project: Project, inventory: Sequence[str], options: ProvisionOptions, progress: Progress
+) -> list[PlayResult]:
+    """Rolls hosts back or clears them. Of the spec, that needs only the prefix."""
+    variables = {
+        "gpurig_prefix": project.spec.prefix or PREFIX,
+        "gpurig_remove_packages": options.remove_packages,
+        "gpurig_remove_driver": options.remove_driver,
+    }
+    playbook = "remove.yml" if options.remove else "rollback.yml"
+    return _run([*inventory, "-e", json.dumps(variables)], options, progress, playbook)
 
 
 def _flag_variables(options: ProvisionOptions, gpu: str | None) -> dict[str, Any]:
@@ -209,17 +167,23 @@ def _run(
     playbook: str = "site.yml",
 ) -> list[PlayResult]:
     plays: dict[str, PlayResult] = {}
-    label = "would change" if _is_check_mode(options) else "changed"
-
-    def on_event(event: Event) -> None:
-        name = options.host or event["host"]
-        plays.setdefault(name, PlayResult(name)).take(event)
-        if event["event"] == "changed":
-            progress.say(f"  {name}: {label}: {event['task']}")
-
-    progress.say(f"Provisioning {options.host or options.inventory}")
+    label = "would change" if options.is_check_mode else "changed"
+    doing = {"rollback.yml": "Rolling back", "remove.yml": "Clearing"}.get(playbook, "Provisioning")
+    progress.say(f"{doing} {options.host or options.inventory}")
     verbose = any(re.fullmatch("-v+|--verbose|-D|--diff", it) for it in options.ansible_arguments)
-    run_playbook(playbook, [*arguments, *options.ansible_arguments], on_event, show=verbose)
+    arguments = [*arguments, *["--check"] * options.check, *options.ansible_arguments]
+    with heartbeat(progress) as running:
+
+        def on_event(event: Event) -> None:
+            name = options.host or event["host"]
+            plays.setdefault(name, PlayResult(name)).take(event)
+            running.pop(name, None)
+            if event["event"] == "started":
+                running[name] = (event["task"], time.monotonic())
+            elif event["event"] == "changed":
+                progress.say(f"  {name}: {label}: {event['task']}")
+
+        run_playbook(playbook, arguments, on_event, show=verbose)
     for play in plays.values():
         if not play.finished and not has_errors(play.findings):
             remedy = "Run this again, with `-- -v` to see why."
@@ -228,7 +192,9 @@ def _run(
 
 
 def _result(play: PlayResult) -> HostResult:
-    return HostResult(play.name, play.changed, play.findings, play.exit_status, play.prefix)
+    return HostResult(
+        play.name, play.changed, play.findings, play.exit_status, play.prefix, drift=play.drift
+    )
 
 
 def _verify(play: PlayResult, options: ProvisionOptions, progress: Progress) -> HostResult:

@@ -57,12 +57,16 @@ class PlayResult:
     prefix: str | None = None
     connection: dict[str, Any] = field(default_factory=dict)
     finished: bool = False
+    drift: list[str] = field(default_factory=list)
 
     def take(self, event: Event) -> None:
         """Updates the result with one of this host's events."""
         if event["event"] == "finished":
             self.changed, self.finished = event["changed"], True
             return
+        if event["event"] == "started":
+            return
+        self.drift += event.get("drift", ())
         self.connection = event["connection"] or self.connection
         self.prefix = (event["prefix"] or [self.prefix])[0]
         self.findings += [Finding(**finding) for finding in event["findings"]]

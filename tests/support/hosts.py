@@ -122,7 +122,7 @@ def bare_host(engine, folder, image=None, **options):
         with host_image(engine) as made, bare_host(engine, folder, made, **options) as host:
             yield host
         return
-    _write_client_files(folder)
+    write_client_files(folder)
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     keys = {"HOST_KEY": folder / "host_key", "KEY": folder / "key.pub"}
@@ -146,7 +146,7 @@ def _wait_for(port, container):
     raise AssertionError(container.logs().decode())
 
 
-def _write_client_files(folder):
+def write_client_files(folder):
     if (folder / "key").exists():
         return
     (folder / "bin").mkdir(parents=True)

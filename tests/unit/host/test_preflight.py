@@ -147,7 +147,7 @@ def test_open_module_and_fabric_manager_where_they_are_needed():
         ("debian-12", [A100], {"install": False}, "gpu-too-new"),
         ("debian-12", [], {}, "no-gpu"),
         ("debian-12", ["ffff"], {}, "unknown-gpu"),
-        ("debian-12", [K80], {"secure_boot": [""]}, "secure-boot"),
+        ("debian-12", [K80], {"secure_boot": [""], "driver": ["418.67"]}, "secure-boot"),
         ("debian-12", [K80], {"runfile": [""], "driver": ["418.67"]}, "driver-from-runfile"),
         ("debian-12", [K80], {"install": False, "driver": ["418.67"]}, "driver-too-old"),
     ],

@@ -1,23 +1,5 @@
-- name: Read Docker's settings
-  ansible.builtin.command: sh -c '[ ! -e /etc/docker/daemon.json ] || cat /etc/docker/daemon.json'
-  check_mode: false
-  changed_when: false
-  register: containers_file
-
-- name: Understand them
-  ansible.builtin.set_fact:
-    containers_settings: "{{ containers_file.stdout | trim | default('{}', true) | from_json | combine({}) }}"
-  ignore_errors: true
-  register: containers_parsed
-
-- name: Stop if they are not JSON
-  gpurig_report:
-    findings:
-      - code: bad-daemon-json
-        severity: error
-        problem: /etc/docker/daemon.json is not a JSON object, so nothing can be merged into it.
-        remedy: Mend that file.
-  when: containers_parsed is failed
+- name: Read daemon.json
+  ansible.builtin.import_tasks: settings.yml
 
 - name: Add the container toolkit's repository
   when: "'nvidia-container-toolkit' in containers_packages and not ansible_check_mode"
@@ -35,6 +17,11 @@
           deb [signed-by=/usr/share/keyrings/gpurig-nvidia-container.asc]
           {{ containers_repository }}/stable/deb/amd64 /
         mode: "0644"
+
+- name: Note that gpurig adds the container toolkit
+  ansible.builtin.raw: "{{ plugins_note_packages }} +containers nvidia-container-toolkit"
+  changed_when: false
+  when: "'nvidia-container-toolkit' in containers_packages"
 
 - name: Install {{ containers_packages | join(', ') }}
   ansible.builtin.apt:

@@ -10,6 +10,12 @@
     components: "{{ preflight_system.components }}"
   register: driver_components
 
+- name: Note that gpurig adds NVIDIA's repository
+  ansible.builtin.raw: >-
+    {{ plugins_note_packages }} +driver cuda-keyring {{ preflight_driver.offer.pinning or '' }}
+  changed_when: false
+  when: preflight_driver.offer.repository is not none
+
 - name: Add NVIDIA's repository
   ansible.builtin.apt:
     deb: "{{ driver_repositories }}/{{ preflight_driver.offer.repository }}/x86_64/cuda-keyring_1.1-1_all.deb"
@@ -46,16 +52,34 @@
   changed_when: false
   register: driver_headers
 
+# A kernel is never noted, since the host may come to boot from it.
+- name: Note which packages gpurig adds
+  ansible.builtin.raw: >-
+    {{ plugins_note_packages }} +driver
+    {{ (driver_build_packages | reject('match', 'linux-image') + preflight_driver.offer.packages) | map('quote') | join(' ') }}
+  changed_when: false
+
 # If apt no longer has the running kernel's headers, this also installs the current kernel.
 - name: Install the kernel's headers and DKMS
   ansible.builtin.apt:
-    name: "{{ ['dkms', 'kmod'] + ([] if driver_is_custom_kernel else driver_kernel_packages) }}"
+    name: "{{ driver_build_packages }}"
     install_recommends: false
     lock_timeout: 600
-  vars:
-    driver_has_headers: "{{ driver_headers.stdout is search('Candidate: \\d') }}"
-    driver_is_custom_kernel: "{{ 'headers' in preflight_found and not driver_has_headers }}"
-    driver_kernel_packages: "{{ driver_kernel | gpurig_kernel_packages(driver_has_headers, preflight_system) }}"
+
+- name: Have DKMS sign its modules, as it does by itself after Debian 11
+  ansible.builtin.script: sign_modules.sh
+  args:
+    creates: /etc/dkms/gpurig-sign
+  when: "'secure_boot' in preflight_found and preflight_found.system[0] == 'debian-11'"
+
+# Otherwise Debian's packages refuse to install beside a card that their branch has dropped.
+- name: Let the driver pass over the cards that the spec does not use
+  ansible.builtin.debconf:
+    name: nvidia-legacy-check
+    question: nvidia-driver/check-for-unsupported-gpu
+    vtype: boolean
+    value: "false"
+  when: preflight_driver.unused != [] and preflight_system.origin == 'Debian'
 
 - name: Block nouveau
   ansible.builtin.copy:

@@ -9,10 +9,12 @@
   when: preflight_host.shared
   become: "{{ preflight_become }}"
   block:
-    - name: Set the variables for shells, SSH and cron
+    - name: Set the variables for shells, SSH, cron and systemd
       gpurig_settings:
+        current: "{{ packages_plan.current }}"
         files:
-          /etc/profile.d/gpurig.sh: "{{ preflight_environment.login_script }}"
+          /etc/profile.d/gpurig.sh: "{{ preflight_settings.login_script }}"
+          /etc/default/gpurig: "{{ environment_pam | gpurig_systemd_lines(preflight_settings) }}"
           /etc/ld.so.conf.d/gpurig.conf: "/usr/local/cuda/lib64\n"
         blocks:
           /etc/environment: "{{ environment_variables | gpurig_pam_lines }}"
@@ -21,27 +23,27 @@
         opening_blocks:
           /etc/bash.bashrc: "[ ! -r /etc/profile.d/gpurig.sh ] || . /etc/profile.d/gpurig.sh\n"
 
-    # Debian's cron takes every variable from PAM except PATH.
     - name: Set the PATH in the user's crontab
-      ansible.builtin.cron:
+      gpurig_crontab:
         user: "{{ preflight_found.user[0] }}"
-        env: true
-        name: PATH
-        job: "{{ environment_crontab_path }}"
-      vars:
-        environment_crontab_path: >-
-          {{ (preflight_environment.search_paths.PATH
-          + (preflight_found.cron_path | default([environment_variables.PATH]))[0].split(':')) | unique | join(':') }}
-      when: "'crontab' in preflight_found.program | default([]) or ('cron' in gpurig_apt and not ansible_check_mode)"
+        folders: "{{ preflight_settings.search_paths.PATH }}"
+        path: "{{ environment_variables.PATH }}"
+      when: "'crontab' in preflight_found.program | default([]) or packages_missing != []"
+
+- name: Write the module gpurig/{{ preflight_host.prefix | basename }}
+  gpurig_modulefile:
+    prefix: "{{ preflight_host.prefix }}"
+    folder: "{{ environment_modules_folder }}"
+    text: "{{ preflight_settings | gpurig_modulefile_lines }}"
+  become: "{{ preflight_host.become }}"
+  when: not preflight_host.shared
 
 - name: Bring the list of apt packages up to date
-  when: preflight_has_root and preflight_found.recorded | default([]) != gpurig_apt
+  when: preflight_has_root and (preflight_found.recorded | default([]) != preflight_apt or packages_missing != [])
   become: "{{ preflight_become }}"
   block:
     - name: Record the apt packages, and remove those that were dropped
-      ansible.builtin.raw: >-
-        sh -c {{ lookup('file', 'drop_packages.sh') | quote }}
-        {{ ([packages_record] + gpurig_apt) | map('quote') | join(' ') }}
+      ansible.builtin.raw: "{{ plugins_drop_packages }} {{ ([plugins_owner] + preflight_apt) | map('quote') | join(' ') }}"
       changed_when: true
 
     - name: Record the apt packages

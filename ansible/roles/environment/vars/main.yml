@@ -1,1 +1,2 @@
-environment_variables: "{{ preflight_found.pam | default([]) | join('\n') | gpurig_pam_variables(preflight_environment) }}"
+environment_pam: "{{ preflight_found.pam | default([]) | join('\n') }}"
+environment_variables: "{{ environment_pam | gpurig_pam_variables(preflight_settings) }}"

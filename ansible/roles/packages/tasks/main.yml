@@ -2,11 +2,8 @@
   when: packages_missing != [] and preflight_has_root
   become: "{{ preflight_become }}"
   block:
-    # This comes first, so that the packages are known as gpurig's even if this run is killed.
     - name: Note which apt packages gpurig adds
-      ansible.builtin.raw: >-
-        sh -c 'mkdir -p -m 755 /var/lib/gpurig /var/lib/gpurig/apt && cd /var/lib/gpurig/apt && touch "$@"'
-        sh {{ packages_missing | map('regex_replace', '^', 'added-') | map('quote') | join(' ') }}
+      ansible.builtin.raw: "{{ plugins_note_packages }} {{ ([plugins_owner] + packages_missing) | map('quote') | join(' ') }}"
       changed_when: false
 
     - name: Install {{ packages_missing | join(', ') }}
@@ -29,9 +26,11 @@
   gpurig_layers:
     step: plan
     prefix: "{{ preflight_host.prefix }}"
-    folder: "{{ gpurig_folder }}"
+    folder: "{{ gpurig_folder | default('') }}"
+    previous: "{{ packages_previous }}"
+    settings: "{{ preflight_settings }}"
     manifest: >-
-      {{ '' if preflight_found.manifest | default([]) == [preflight_environment.id] else preflight_environment.manifest }}
+      {{ '' if packages_previous or preflight_found.manifest | default([]) == [preflight_environment.id] else preflight_environment.manifest }}
     sender: "{{ preflight_found.uid[0] }}"
   become: "{{ preflight_host.become }}"
   register: packages_plan

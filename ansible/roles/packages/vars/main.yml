@@ -1,3 +1,5 @@
 packages_missing: "{{ preflight_found.missing | default([]) }}"
-packages_record: "/var/lib/gpurig/apt/wanted{{ preflight_host.prefix | replace('/', '-') }}"
-packages_lacking: "{{ preflight_environment.layers | selectattr('name', 'in', packages_plan.lacking) }}"
+# rollback.yml sets this, to stage the environment that the host kept.
+packages_previous: false
+packages_lacking: >-
+  {{ preflight_environment.layers | selectattr('name', 'in', packages_plan.lacking) if packages_plan.lacking else [] }}

@@ -22,7 +22,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             if given["step"] == "plan":
                 manifest = given["manifest"] and _local(given, given["manifest"]).read_text()
-                return step("plan", manifest=manifest or None, sender=given["sender"])
+                passed = {name: given[name] for name in ("previous", "settings", "sender")}
+                return step("plan", manifest=manifest or None, **passed)
+            if given["step"] in ("recall", "uninstall"):
+                return step(given["step"])
             if self._task.check_mode:
                 return {"changed": True}
             if given["step"] == "switch":

@@ -43,13 +43,7 @@ def judge_system(facts: Facts, options: Mapping[str, Any]) -> dict[str, Any]:
     each is to be installed).
     """
     prefix = facts["prefix"][0]
-    shared = prefix == "/opt/gpurig"
     environment = options["environments"].get(prefix)
-    reasons = {
-        f"write in the folder above {prefix}": shared or "writable" not in facts,
-        "install the driver": options["driver"],
-        "install Docker": options["containers"],
-    }
     findings = list(_system_findings(facts, options))
     if environment is None:
         problem = (
@@ -59,21 +53,32 @@ def judge_system(facts: Facts, options: Mapping[str, Any]) -> dict[str, Any]:
     elif not findings:
         findings += _folder_findings(facts)
         findings += _disk_findings(facts, environment, options)
-    if not options["root"] and (
-        needs := [reason for reason, applies in reasons.items() if applies]
-    ):
-        findings.append(
-            finding(
-                "no-sudo",
-                f"{facts['user'][0]} cannot use sudo, which is needed to {' and '.join(needs)}.",
-                "If sudo wants a password, add `-- --ask-become-pass`. With `prefix: ~/env` in "
-                "the spec and a working driver, none is needed.",
-            )
-        )
-    elif not options["root"] and (missing := facts.get("missing")):
+    reasons = {"install the driver": options["driver"], "install Docker": options["containers"]}
+    access = judge_access(facts, options["root"], reasons)
+    if not options["root"] and not access["findings"] and (missing := facts.get("missing")):
         problem = f"Without sudo, these apt packages cannot be installed: {', '.join(missing)}."
         findings.append(finding("apt-skipped", problem, "Ask the host's owner.", "warning"))
-    become = reasons[f"write in the folder above {prefix}"] and facts["uid"][0] != "0"
+    return access | {"findings": findings + access["findings"]}
+
+
+def judge_access(facts: Facts, root: bool, reasons: Mapping[str, bool]) -> dict[str, Any]:
+    """Says whether the prefix needs sudo, and gives an error if sudo is needed and does not work.
+
+    `reasons` has the other things that need it, and whether each is to be done.
+    """
+    prefix = facts["prefix"][0]
+    shared = prefix == "/opt/gpurig"
+    is_guarded = shared or "writable" not in facts
+    reasons = {f"write in the folder above {prefix}": is_guarded, **reasons}
+    findings = []
+    if not root and (needs := [reason for reason, applies in reasons.items() if applies]):
+        problem = f"{facts['user'][0]} cannot use sudo, which is needed to {' and '.join(needs)}."
+        remedy = (
+            "If sudo wants a password, add `-- --ask-become-pass`. With `prefix: ~/env` in "
+            "the spec and a working driver, none is needed."
+        )
+        findings.append(finding("no-sudo", problem, remedy))
+    become = is_guarded and facts["uid"][0] != "0"
     return {"findings": findings, "prefix": prefix, "shared": shared, "become": become}
 
 
@@ -139,6 +144,7 @@ class FilterModule:
     def filters(self) -> dict[str, Any]:
         return {
             "gpurig_judge_system": judge_system,
+            "gpurig_judge_access": judge_access,
             "gpurig_kernel_packages": kernel_packages,
             "gpurig_driver_offers": drivers.driver_offers,
             "gpurig_judge_gpus": drivers.judge_gpus,

@@ -1,4 +1,4 @@
-"""Writes an environment's variables for PAM, which expands nothing."""
+"""Writes an environment's variables for PAM, systemd and Environment Modules."""
 
 import re
 from collections.abc import Mapping
@@ -30,6 +30,42 @@ def pam_lines(variables: Mapping[str, str]) -> str:
     return "".join(f'{name}="{value}"\n' for name, value in variables.items())
 
 
+def systemd_lines(existing: str, environment: Mapping[str, Any]) -> str:
+    """Returns a file for a unit's EnvironmentFile, which can hold the values that PAM cannot."""
+    variables = environment["variables"] | pam_variables(existing, environment)
+    escaped = {name: re.sub(r'(["\\$`])', r"\\\1", value) for name, value in variables.items()}
+    return pam_lines(escaped)
+
+
+def modulefile_lines(environment: Mapping[str, Any]) -> str:
+    """Returns Tcl that Environment Modules and Lmod both read. The host keeps its LANG."""
+
+    def word(text: str) -> str:
+        return re.sub(r"[^\w/:.,=+@%-]", r"\\\g<0>", text).replace("\\\n", "\\n") or "{}"
+
+    lines = [
+        "conflict gpurig",
+        # Unloading puts back what pushenv replaced, but Modules has it only from 5.1.
+        'set assign [expr {[llength [info commands pushenv]] ? "pushenv" : "setenv"}]',
+        *(
+            f"$assign {name} {word(value)}"
+            for name, value in environment["variables"].items()
+            if name != "LANG"
+        ),
+        *(
+            f"prepend-path {name} {word(':'.join(folders))}"
+            for name, folders in environment["search_paths"].items()
+            if folders
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
 class FilterModule:
     def filters(self) -> dict[str, Any]:
-        return {"gpurig_pam_variables": pam_variables, "gpurig_pam_lines": pam_lines}
+        return {
+            "gpurig_pam_variables": pam_variables,
+            "gpurig_pam_lines": pam_lines,
+            "gpurig_systemd_lines": systemd_lines,
+            "gpurig_modulefile_lines": modulefile_lines,
+        }

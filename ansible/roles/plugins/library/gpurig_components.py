@@ -11,6 +11,12 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+_ARGUMENTS = {
+    "origin": {"required": True},
+    "components": {"type": "list", "elements": "str"},
+    "restore": {"type": "bool", "default": False},
+}
+
 
 def _with_components(text: str, is_deb822: bool, number: int, components: list[str]) -> str:
     """Adds components to one source. `number` is its stanza or line, counted from 1."""
@@ -28,9 +34,26 @@ def _with_components(text: str, is_deb822: bool, number: int, components: list[s
     return "\n".join(lines)
 
 
+def _restore(components: list[str]) -> bool:
+    """Puts back each earlier file that differs from today's in nothing but the components."""
+
+    def other_words(path: Path) -> list[str]:
+        return [word for word in path.read_text().split() if word not in components]
+
+    changed = False
+    for backup in [*Path("/etc/apt").glob("*.orig"), *Path("/etc/apt").glob("*.d/*.orig")]:
+        path = backup.with_suffix("")
+        if path.exists() and other_words(path) == other_words(backup):
+            path.write_bytes(backup.read_bytes())
+            backup.unlink()
+            changed = True
+    return changed
+
+
 def main() -> None:
-    arguments = {"origin": {"required": True}, "components": {"type": "list", "elements": "str"}}
-    module = AnsibleModule(arguments)
+    module = AnsibleModule(_ARGUMENTS)
+    if module.params["restore"]:
+        module.exit_json(changed=_restore(module.params["components"]))
     columns = "$(REPO_URI)|$(RELEASE)|$(COMPONENT)|$(SOURCESENTRY)"
     listing = ["apt-get", "indextargets", "--format", columns, f"Origin: {module.params['origin']}"]
     output = module.run_command(listing, check_rc=True, expand_user_and_vars=False)[1]

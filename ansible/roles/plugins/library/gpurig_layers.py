@@ -1,136 +1,176 @@
 #!/usr/bin/python
-"""One step of installing an environment. Its action plugin sends what the step needs."""
+"""One step of installing or removing an environment. Its action plugin sends what it needs."""
 
 from __future__ import annotations
 
 import base64
 import errno
 import fcntl
-import http.client
+import json
 import os
-import re
-import shutil
-import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.gpurig_environment import Environment
-from ansible.module_utils.gpurig_files import sha256_of, state_folder
-from ansible.module_utils.urls import open_url
+from ansible.module_utils.gpurig_download import download
+from ansible.module_utils.gpurig_environment import CURRENT, NEXT, PREVIOUS, Environment
+from ansible.module_utils.gpurig_files import (
+    make_folders,
+    read_record,
+    remove,
+    remove_empty_folders,
+    sha256_of,
+    state_folder,
+)
+from ansible.module_utils.gpurig_findings import StepFailed, drift_findings, finding, listed
+from ansible.module_utils.gpurig_jobs import jobs_using
 
-_ARGUMENTS = {
-    "step": {"required": True, "choices": ["plan", "unpack", "switch", "discard"]},
-    "prefix": {"required": True},
-    # The manifest, compressed and in base64. Without it, the one on the host is used.
-    "manifest": {},
-    # The user whose SSH login writes the layers.
-    "sender": {"type": "int", "default": -1},
-    "layer": {"type": "dict"},
-    "url": {"no_log": True},
-}
-_ATTEMPTS = 4
-
-
-class StepFailed(Exception):
-    """A failure to report as a finding. Its arguments are the code, problem and remedy."""
+Arguments = dict[str, Any]
+# The folders above the prefix that gpurig made, which go when the environment does.
+_MADE = "folders.json"
 
 
-def _fetch(url: str, path: Path) -> None:
-    """Downloads a file, resuming from the bytes that an earlier attempt left."""
-    for attempt in range(_ATTEMPTS):
-        done = path.stat().st_size if path.exists() else 0
-        try:
-            reply = open_url(url, timeout=60, headers={"Range": f"bytes={done}-"} if done else {})
-            with path.open("ab" if reply.status == 206 else "wb") as file:
-                shutil.copyfileobj(reply, file, 1024 * 1024)
-            if not reply.length:
-                return
-            reason = "the transfer was cut off"
-        except (OSError, http.client.HTTPException) as error:
-            status, reason = getattr(error, "code", 500), str(error)
-            if status == 416:  # Nothing is left to send.
-                return
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            if status < 500 and status not in (408, 429):
-                break
-        time.sleep(2**attempt / 2)
-    problem = f"Could not download {re.sub(r'//[^/]*@', '//', url)}: {reason}."
-    raise StepFailed(
-        "download-failed", problem, "Serve the folder that --write-layers makes there."
-    )
-
-
-def _unpack(environment: Environment, layer: dict[str, Any], url: str | None, folder: Path) -> None:
-    packed = folder / layer["file"]
-    if url:
-        _fetch(f"{url.rstrip('/')}/{layer['file']}", packed)
-    try:
-        found = sha256_of(str(packed))
-        if found != layer["sha256"]:
-            problem = f"Layer {layer['name']} arrived with sha256 {found}, not {layer['sha256']}."
-            raise StepFailed(
-                "download-failed", problem, "Write the layers again, and run it again."
-            )
-        environment.unpack(layer["name"], str(packed))
-    finally:
-        packed.unlink()
-
-
-def _set_aside(folder: str) -> dict[str, str]:
-    problem = f"Files that someone added or changed by hand were moved to {folder}."
-    remedy = "Put into the spec what should stay, and delete that folder."
-    return {"code": "files-set-aside", "severity": "warning", "problem": problem, "remedy": remedy}
-
-
-def _run(step: str, environment: Environment, state: Path, given: dict[str, Any]) -> dict[str, Any]:
-    if step == "plan":
-        planned = environment.plan(check_mode=False)
+def _plan(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    if given["manifest"]:
+        manifest = zlib.decompress(base64.b64decode(given["manifest"])).decode()
+    else:
+        manifest = (state / (PREVIOUS if given["previous"] else CURRENT)[0]).read_text()
+    environment = Environment(manifest)
+    if check_mode:
+        planned = environment.plan(check_mode, given["settings"])
+        return dict(planned, findings=drift_findings(planned["drift"]))
+    if made := make_folders(state):
+        (state / _MADE).write_text(json.dumps({"folders": made}))
+    with _locked(state, environment):
+        planned = environment.plan(check_mode, given["settings"])
         if planned["lacking"]:
             (state / "incoming").mkdir(mode=0o700, exist_ok=True)
             os.chown(state / "incoming", given["sender"], -1)
-        return dict(planned, changed=False, incoming=str(state / "incoming"))
-    if step == "switch":
-        return {"changed": True, "findings": [*map(_set_aside, environment.switch())]}
-    if step == "unpack":
-        _unpack(environment, given["layer"], given["url"], state / "incoming")
-    else:
+    return dict(planned, incoming=str(state / "incoming"))
+
+
+def _unpack(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    environment, layer = _staged(state), given["layer"]
+    packed = state / "incoming" / layer["file"]
+    with _locked(state, environment):
+        if given["url"]:
+            download(f"{given['url'].rstrip('/')}/{layer['file']}", packed)
+        try:
+            if (found := sha256_of(str(packed))) != layer["sha256"]:
+                problem = (
+                    f"Layer {layer['name']} arrived with sha256 {found}, not {layer['sha256']}."
+                )
+                remedy = "Write the layers again, and run it again."
+                raise StepFailed("download-failed", problem, remedy)
+            environment.unpack(layer["name"], str(packed))
+        finally:
+            packed.unlink()
+    return {"changed": True}
+
+
+def _switch(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    environment, findings = _staged(state), []
+    with _locked(state, environment):
+        if jobs := jobs_using(given["prefix"]):
+            problem = f"These jobs started in the environment that was replaced: {listed(jobs)}."
+            remedy = "They keep the files that they have open. Restart any that imports more later."
+            findings.append(finding("jobs-running", "warning", problem, remedy))
+        for folder in environment.switch():
+            problem = f"Files that someone added or changed by hand were moved to {folder}."
+            remedy = "Put into the spec what should stay, and delete that folder."
+            findings.append(finding("files-set-aside", "warning", problem, remedy))
+    return {"changed": True, "findings": findings}
+
+
+def _discard(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    with _locked(state, environment := _staged(state)):
         environment.discard()
     return {"changed": True}
 
 
-def _step(given: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    step, state = given["step"], Path(state_folder(given["prefix"]))
-    if given["manifest"]:
-        manifest = zlib.decompress(base64.b64decode(given["manifest"])).decode()
-    else:
-        manifest = (state / ("manifest.json" if step == "plan" else "next.json")).read_text()
-    environment = Environment(manifest)
-    if check_mode:
-        return dict(environment.plan(check_mode))
-    state.mkdir(parents=True, exist_ok=True)
+def _recall(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    """Returns the previous environment's settings, if all of its files are still there."""
+    remedy = "Provision it with the earlier spec and lock instead."
+    if not (settings := read_record(state / PREVIOUS[1])):
+        problem = f"It keeps no earlier environment for {given['prefix']}."
+        raise StepFailed("no-previous-environment", problem, remedy)
+    if lacking := Environment((state / PREVIOUS[0]).read_text()).plan(True, settings)["lacking"]:
+        problem = f"Files of the earlier environment have been changed, in {', '.join(lacking)}."
+        raise StepFailed("no-previous-environment", problem, remedy)
+    return {"settings": settings}
+
+
+def _uninstall(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
+    # A first run that was killed has only a staged environment, and a removed one has neither.
+    manifests = [state / it[0] for it in (NEXT, CURRENT) if read_record(state / it[0])]
+    if check_mode or not manifests:
+        return {"changed": bool(manifests)}
+    environment = Environment(manifests[-1].read_text())
+    made = read_record(state / _MADE).get("folders", [])
+    with _locked(state, environment):
+        theirs = environment.uninstall()
+        for name in (*CURRENT, _MADE, "lock"):
+            remove(str(state / name))
+    remove_empty_folders([str(state), *made])
+    problem = f"These were added or changed by hand, and so they stay: {listed(theirs)}."
+    kept = finding("files-kept", "note", problem, "Delete them if nobody needs them.")
+    return {"changed": True, "findings": [kept] if theirs else []}
+
+
+def _staged(state: Path) -> Environment:
+    return Environment((state / NEXT[0]).read_text())
+
+
+@contextmanager
+def _locked(state: Path, environment: Environment) -> Iterator[None]:
     with (state / "lock").open("w") as lock:
         # A killed run's last step may still be at work.
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            return _run(step, environment, state, given)
+            yield
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 environment.discard()
             raise
 
 
+_STEPS = {
+    "plan": _plan,
+    "unpack": _unpack,
+    "switch": _switch,
+    "discard": _discard,
+    "recall": _recall,
+    "uninstall": _uninstall,
+}
+_ARGUMENTS = {
+    "step": {"required": True, "choices": list(_STEPS)},
+    "prefix": {"required": True},
+    # The manifest, compressed and in base64. Without it, one on the host is used.
+    "manifest": {},
+    "previous": {"type": "bool", "default": False},
+    # What the other roles need to know of the environment. It is kept for a rollback.
+    "settings": {"type": "dict", "default": {}},
+    # The user whose SSH login writes the layers.
+    "sender": {"type": "int", "default": -1},
+    "layer": {"type": "dict"},
+    "url": {"no_log": True},
+}
+
+
 def main() -> None:
     module = AnsibleModule(_ARGUMENTS, supports_check_mode=True)
     os.umask(0o022)
+    given = module.params
     try:
-        module.exit_json(**_step(module.params, module.check_mode))
+        state = Path(state_folder(given["prefix"]))
+        module.exit_json(**_STEPS[given["step"]](state, given, module.check_mode))
     except StepFailed as failure:
         code, problem, remedy = failure.args
-        finding = {"code": code, "severity": "error", "problem": problem, "remedy": remedy}
-        module.fail_json(msg=f"{problem} {remedy}", findings=[finding])
+        findings = [finding(code, "error", problem, remedy)]
+        module.fail_json(msg=f"{problem} {remedy}", findings=findings)
     except OSError as error:
         module.fail_json(msg=str(error))
 

@@ -1,19 +1,25 @@
 #!/usr/bin/python
-"""Writes the system's settings for an environment, and brings the loader's cache up to date.
+"""Writes or removes the system's settings for an environment, and updates the loader's cache.
 
-With `copy`, `blockinfile` and `command` this would be five tasks, each a round trip to every host.
+With `copy`, `blockinfile` and `command` this would be many tasks, each a round trip to every host.
+An empty text removes the file or the block.
 """
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.gpurig_blocks import marked, without_block
+from ansible.module_utils.gpurig_findings import drift_findings
 
-_OUR_BLOCK = re.compile(r"(?ms)^# BEGIN gpurig$.*?^# END gpurig$\n?")
-_LOADER_CACHE = Path("/etc/ld.so.cache")
+_ARGUMENTS = {
+    **{name: {"type": "dict"} for name in ("files", "blocks", "opening_blocks")},
+    # Whether the environment is installed already, so that any change repairs drift.
+    "current": {"type": "bool", "default": False},
+}
+_LOADER_CACHE = "/etc/ld.so.cache"
 
 
 def _read(path: str) -> str:
@@ -21,13 +27,13 @@ def _read(path: str) -> str:
 
 
 def _with_block(path: str, block: str, at_top: bool) -> str:
-    theirs, ours = _OUR_BLOCK.sub("", _read(path)), f"# BEGIN gpurig\n{block}# END gpurig\n"
-    if at_top:
-        return ours + theirs
-    return theirs + ("\n" if theirs[-1:] not in ("", "\n") else "") + ours
+    theirs = without_block(_read(path))
+    if at_top or not block:
+        return marked(block) + theirs
+    return re.sub(r"(?<=[^\n])\Z", "\n", theirs) + marked(block)
 
 
-def _write(module: Any, path: str, text: str) -> None:
+def _write(module: AnsibleModule, path: str, text: str) -> None:
     new = Path(f"{path}.gpurig-partial")
     try:
         new.write_text(text, "utf-8", "surrogateescape")
@@ -40,26 +46,32 @@ def _write(module: Any, path: str, text: str) -> None:
 
 
 def main() -> None:
-    arguments = {name: {"type": "dict"} for name in ("files", "blocks", "opening_blocks")}
-    module = AnsibleModule(arguments, supports_check_mode=True)
+    module = AnsibleModule(_ARGUMENTS, supports_check_mode=True)
     texts = dict(module.params["files"])
     for kind, at_top in (("blocks", False), ("opening_blocks", True)):
         texts.update(
             {it: _with_block(it, text, at_top) for it, text in module.params[kind].items()}
         )
     changes = {path: text for path, text in texts.items() if _read(path) != text}
+    drift = [
+        f"{path} {'was changed' if Path(path).exists() else 'is missing'}"
+        for path in (changes if module.params["current"] else ())
+    ]
     if module.check_mode:
-        module.exit_json(changed=bool(changes))
+        module.exit_json(changed=bool(changes), drift=drift, findings=drift_findings(drift))
     try:
         for path, text in changes.items():
-            _write(module, path, text)
+            if text or path not in module.params["files"]:
+                _write(module, path, text)
+            else:
+                Path(path).unlink()
     except OSError as error:
         module.fail_json(msg=str(error))
     # ldconfig always runs, since a killed run would lose a handler. -X stops it from making links
     # in the toolkit.
-    before = _read(str(_LOADER_CACHE))
+    before = _read(_LOADER_CACHE)
     module.run_command(["/sbin/ldconfig", "-X"], check_rc=True)
-    module.exit_json(changed=bool(changes) or _read(str(_LOADER_CACHE)) != before)
+    module.exit_json(changed=bool(changes) or _read(_LOADER_CACHE) != before, drift=drift)
 
 
 if __name__ == "__main__":

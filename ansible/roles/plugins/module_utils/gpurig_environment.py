@@ -1,6 +1,7 @@
 """Builds the next environment beside the one in use, and then swaps the two.
 
 Each step inspects the disk instead of a record of progress, so any run recovers from a killed one.
+The folder beside a tree holds `next`, which is being staged, and `previous`, which it replaced.
 """
 
 from __future__ import annotations
@@ -10,14 +11,17 @@ import os
 import stat
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ansible.module_utils.gpurig_files import (
     STAMP,
+    flush_to_disk,
     put_in_place,
+    read_record,
     remove,
+    remove_empty_folders,
     sha256_of,
     share,
     stamp,
@@ -27,6 +31,10 @@ from ansible.module_utils.gpurig_files import (
 from ansible.module_utils.gpurig_zstd import CHUNK_BYTES, ZstdReader
 
 FORMAT = 1
+# For each generation, the names of its manifest and of what the other roles need to know of it.
+CURRENT = ("manifest.json", "settings.json")
+NEXT = ("next.json", "next-settings.json")
+PREVIOUS = ("previous.json", "previous-settings.json")
 
 
 class ManifestEntry(NamedTuple):
@@ -53,27 +61,41 @@ class Environment:
         self._files = {path: ManifestEntry(*row) for path, row in parsed["files"].items()}
         self._state = Path(state_folder(self._trees[0]))
 
-    def plan(self, check_mode: bool) -> dict[str, Any]:
-        """Stages the files that the host already has, and names the layers still needed."""
-        record = self._state / "manifest.json"
-        installed = record.read_text() if record.exists() else ""
-        trusted, since = _rows(installed), record.stat().st_ctime_ns if installed else 0
-        present = {
-            path
+    def plan(self, check_mode: bool, settings: dict[str, Any]) -> dict[str, Any]:
+        """Stages the files that the host already has, and names the layers still needed.
+
+        `drift` says how the environment in use differs from the manifest that it was made from.
+        """
+        record = self._state / CURRENT[0]
+        installed, since = _rows(record), record.stat().st_ctime_ns if record.exists() else 0
+        kept = {path for path, it in self._files.items() if installed.get(path) == list(it[:4])}
+        sources = {
+            path: path
             for path, expected in self._files.items()
-            if _matches(path, expected, since if trusted.get(path) == list(expected[:4]) else 0)
+            if _matches(path, expected, since if path in kept else 0)
         }
-        current = installed == self._manifest and len(present) == len(self._files)
-        if check_mode:
-            absent = [it for path, it in self._files.items() if path not in present]
-        elif current:
-            self.discard()
-            absent = []
-        else:
-            self._stage(present)
-            absent = [it for path, it in self._files.items() if not self._is_staged(path)]
-        lacking = {it.layer for it in absent if it.kind == "file"}
-        return {"current": current, "lacking": [self._layers[n]["name"] for n in sorted(lacking)]}
+        drift = [
+            f"{path} {'was changed' if os.path.lexists(path) else 'is missing'}"
+            for path in kept - sources.keys()
+        ] + [f"{path} was added" for path in self._added_files(installed)]
+        current = self._is_installed() and not drift
+        if not current:
+            sources.update(self._in_previous(self._files.keys() - sources.keys()))
+        if not check_mode:
+            if current:
+                self.discard()
+            else:
+                self._stage(sources)
+            _write_if_changed(self._state / (CURRENT if current else NEXT)[1], json.dumps(settings))
+        lacking = {
+            expected.layer
+            for path, expected in self._files.items()
+            if expected.kind == "file"
+            and path not in sources
+            and (check_mode or not self._is_staged(path))
+        }
+        names = [self._layers[index]["name"] for index in sorted(lacking)]
+        return {"current": current, "lacking": names, "drift": sorted(drift)}
 
     def unpack(self, name: str, packed: str) -> None:
         """Stages the files of one layer that are not staged yet, from its compressed tar."""
@@ -95,22 +117,75 @@ class Environment:
         """Swaps the staged trees in, and returns the folders where users' files were set aside."""
         if absent := [path for path in self._files if not self._is_staged(path)]:
             raise OSError(f"{absent[0]} is not staged. Is another run at work on this host?")
-        kept = sorted({folder for tree in self._trees for folder in self._save_user_files(tree)})
+        installed, is_repair = _rows(self._state / CURRENT[0]), self._is_installed()
+        aside = {it for tree in self._trees for it in self._save_user_files(tree, installed)}
+        if not is_repair:
+            self._forget_previous()
+        # Without this, a power cut could leave the new names on the disk without their contents.
+        for tree in self._trees:
+            flush_to_disk(state_folder(tree))
         for tree in self._trees:
             put_in_place(self._staged(tree), tree)
-        (self._state / "next.json").replace(self._state / "manifest.json")
+        if installed and not is_repair:
+            self._keep_as_previous()
+        for staged, name in zip(NEXT, CURRENT):
+            (self._state / staged).replace(self._state / name)
         self.discard()
-        # Removing the old tree changed the ctime of every file that the two shared.
-        (self._state / "manifest.json").touch()
-        return kept
+        # Removing an old tree changed the ctime of every file that the two shared.
+        (self._state / CURRENT[0]).touch()
+        return sorted(aside)
 
     def discard(self) -> None:
         """Removes everything that was staged or received."""
         for tree in self._trees:
-            for name in ("next", "next.old", "next.json", "incoming"):
+            for name in ("next", "next.old", "incoming", *NEXT):
                 remove(f"{state_folder(tree)}/{name}")
 
-    def _stage(self, present: set[str]) -> None:
+    def uninstall(self) -> list[str]:
+        """Removes every generation, and returns the users' files, which stay where they are."""
+        self.discard()
+        self._forget_previous()
+        theirs = []
+        for tree in self._trees:
+            for entry in walk(tree):
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.path in self._files or entry.name == "__pycache__":
+                        remove_empty_folders([entry.path])
+                elif self._is_users(entry, self._files):
+                    theirs.append(entry.path)
+                else:
+                    remove(entry.path)
+            if os.path.isdir(aside := f"{state_folder(tree)}/set-aside"):
+                theirs.append(aside)
+            remove_empty_folders([tree, state_folder(tree)])
+        return sorted(theirs)
+
+    def _is_installed(self) -> bool:
+        record = self._state / CURRENT[0]
+        return record.exists() and record.read_text() == self._manifest
+
+    def _in_previous(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Yields each of the paths that the previous environment has intact, with its place."""
+        for path in paths:
+            if _matches(place := self._beside(path, "previous"), self._files[path], 0):
+                yield path, place
+
+    def _forget_previous(self) -> None:
+        for name in PREVIOUS:
+            remove(str(self._state / name))
+        for tree in self._trees:
+            remove(self._beside(tree, "previous"))
+
+    def _keep_as_previous(self) -> None:
+        """Keeps the trees that were swapped out, for a rollback and for the jobs that use them."""
+        for tree in self._trees:
+            if os.path.exists(self._staged(tree)):
+                os.rename(self._staged(tree), self._beside(tree, "previous"))
+        for name, kept in zip(CURRENT, PREVIOUS):
+            if (self._state / name).exists():
+                share(str(self._state / name), str(self._state / kept))
+
+    def _stage(self, sources: Mapping[str, str]) -> None:
         for tree in self._trees:
             staging = self._staged(tree)
             for entry in walk(staging):
@@ -127,10 +202,10 @@ class Environment:
             elif expected.kind == "symlink":
                 os.symlink(expected.content, staged)
                 stamp(staged)
-            elif path in present:
-                share(path, staged)
+            elif path in sources:
+                share(sources[path], staged)
                 stamp(staged)
-        (self._state / "next.json").write_text(self._manifest)
+        (self._state / NEXT[0]).write_text(self._manifest)
 
     def _write(self, path: str, reader: ZstdReader) -> None:
         staged, expected = self._staged(path), self._files[path]
@@ -140,17 +215,32 @@ class Environment:
         os.chmod(staged, expected.mode)
         stamp(staged)
 
-    def _save_user_files(self, tree: str) -> Iterator[str]:
+    def _added_files(self, installed: Container[str]) -> Iterator[str]:
+        """Yields the files that someone added, except those under `project`, which may stay."""
+        for tree in self._trees:
+            for entry in walk(tree):
+                is_new = entry.path not in installed and entry.path not in self._files
+                if is_new and self._is_users(entry, installed) and not self._stays(entry, tree):
+                    yield entry.path
+
+    def _is_users(self, entry: os.DirEntry[str], installed: Container[str]) -> bool:
+        """Returns whether the entry is a file that someone added or changed."""
+        if entry.is_dir(follow_symlinks=False) or "/__pycache__/" in entry.path:
+            return False
+        # A copy of one of our files can have our time too.
+        is_copy = bool(installed) and entry.path not in installed and entry.path not in self._files
+        return is_copy or entry.stat(follow_symlinks=False).st_mtime != STAMP
+
+    def _save_user_files(self, tree: str, installed: Container[str]) -> Iterator[str]:
         """Saves the files that a user added or changed, and yields the folder that they go to.
 
         Files added under `project` are carried into the next environment instead.
         """
         aside = f"{state_folder(tree)}/set-aside/{time.strftime('%Y%m%d-%H%M%S')}"
         for entry in walk(tree):
-            is_ours = entry.stat(follow_symlinks=False).st_mtime == STAMP
-            if is_ours or entry.is_dir(follow_symlinks=False) or "/__pycache__/" in entry.path:
+            if not self._is_users(entry, installed):
                 continue
-            stays = entry.path.startswith(f"{tree}/project/") and self._has_room_for(entry.path)
+            stays = self._stays(entry, tree)
             kept = self._staged(entry.path) if stays else aside + entry.path[len(tree) :]
             os.makedirs(os.path.dirname(kept), exist_ok=True)
             if not os.path.lexists(kept):
@@ -158,9 +248,12 @@ class Environment:
             if not stays:
                 yield aside
 
-    def _has_room_for(self, path: str) -> bool:
-        above = (self._files.get(str(folder)) for folder in Path(path).parents)
-        return path not in self._files and all(it is None or it.kind == "dir" for it in above)
+    def _stays(self, entry: os.DirEntry[str], tree: str) -> bool:
+        """Returns whether a user's file is under `project`, and in the way of none of ours."""
+        if not entry.path.startswith(f"{tree}/project/") or entry.path in self._files:
+            return False
+        above = (self._files.get(str(folder)) for folder in Path(entry.path).parents)
+        return all(it is None or it.kind == "dir" for it in above)
 
     def _placed(self, name: str) -> str:
         for old, new in self._places.items():
@@ -169,18 +262,23 @@ class Environment:
         return name
 
     def _staged(self, path: str) -> str:
+        return self._beside(path, "next")
+
+    def _beside(self, path: str, generation: str) -> str:
         tree = next(tree for tree in self._trees if f"{path}/".startswith(f"{tree}/"))
-        return f"{state_folder(tree)}/next{path[len(tree) :]}"
+        return f"{state_folder(tree)}/{generation}{path[len(tree) :]}"
 
     def _is_staged(self, path: str) -> bool:
         return os.path.lexists(self._staged(path))
 
 
-def _rows(manifest: str) -> dict[str, list[Any]]:
-    try:
-        return {path: row[:4] for path, row in json.loads(manifest)["files"].items()}
-    except (ValueError, KeyError):
-        return {}
+def _rows(manifest: Path) -> dict[str, list[Any]]:
+    return {path: row[:4] for path, row in read_record(manifest).get("files", {}).items()}
+
+
+def _write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
 
 
 def _matches(path: str, expected: ManifestEntry, checked_at_ns: int) -> bool:

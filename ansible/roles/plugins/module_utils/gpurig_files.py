@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 # The time of every file in a layer. One with another time was made or changed by someone else.
 STAMP = 1_577_836_800
@@ -56,6 +59,38 @@ def share(source: str, destination: str) -> None:
         os.link(source, destination, follow_symlinks=False)
     except OSError:
         shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def flush_to_disk(folder: str) -> None:
+    """Waits until the folder's whole file system would survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        library = ctypes.CDLL(None, use_errno=True)
+        if library.syncfs(descriptor) != 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
+    finally:
+        os.close(descriptor)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Returns a JSON file's object. One that is absent, or that a power cut spoilt, is empty."""
+    try:
+        return dict(json.loads(path.read_text()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def make_folders(folder: Path) -> list[str]:
+    """Makes a folder and its parents, and returns those that were absent."""
+    absent = [str(it) for it in (folder, *folder.parents) if not it.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    return absent
+
+
+def remove_empty_folders(folders: Iterable[str]) -> None:
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def put_in_place(new: str, tree: str) -> None:

@@ -29,10 +29,9 @@ if grep -qis amazon /sys/class/dmi/id/bios_version /sys/class/dmi/id/sys_vendor;
 if od -An -j4 -tu1 /sys/firmware/efi/efivars/SecureBoot-* 2>/dev/null | grep -q 1; then
     say secure_boot
 fi
-for program in crontab dockerd nvidia-container-runtime-hook; do
+for program in crontab dockerd nvidia-container-runtime-hook nv-fabricmanager; do
     if command -v "$program" >/dev/null; then say program "$program"; fi
 done
-crontab -l 2>/dev/null | sed -n 's/^PATH *= *//p' | tr -d "\"'" | each cron_path
 if [ -r /etc/environment ]; then each pam </etc/environment; fi
 
 for device in /sys/bus/pci/devices/*; do
@@ -46,6 +45,8 @@ if ldconfig -p | grep -q 'libcuda\.so\.1 ' &&
     versions=$(timeout 60 nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null); then
     say driver "$(echo "$versions" | head -n 1)"
 fi
+if [ -e /etc/modprobe.d/gpurig-nouveau.conf ]; then say our_driver; fi
+if [ -e /etc/apt/sources.list.d/gpurig-nvidia-container.list ]; then say our_toolkit; fi
 if command -v nvidia-uninstall >/dev/null; then say runfile; fi
 if [ -d "/lib/modules/$(uname -r)/build" ]; then say headers; fi
 
@@ -61,6 +62,11 @@ if [ -n "$(dpkg --audit 2>/dev/null; ls /var/lib/dpkg/updates 2>/dev/null)" ]; t
 fi
 record=/var/lib/gpurig/apt/wanted$(echo "$prefix" | tr / -)
 if [ -r "$record" ]; then each recorded <"$record"; fi
+record=/var/lib/gpurig/accounts/used$(echo "$prefix" | tr / -)
+if [ -r "$record" ]; then
+    each account <"$record"
+    xargs getent passwd <"$record" | cut -d: -f1 | each present_account
+fi
 
 state_of() { echo "$(dirname "$1")/.$(basename "$1").provision"; }
 nearest() { if [ -e "$1" ]; then echo "$1"; else nearest "$(dirname "$1")"; fi; }
@@ -89,6 +95,7 @@ while [ "$above" != / ]; do
 done
 state=$(state_of "$prefix")
 if [ -w "$(nearest "$state")" ]; then say writable; fi
+if [ -s "$state/python/source" ]; then say own_python; fi
 if [ -r "$state/manifest.json" ]; then
     say manifest "$(sha256sum <"$state/manifest.json" | cut -c1-64)"
     grep -o 'sha256:[0-9a-f]*' "$state/manifest.json" | each layer

@@ -35,6 +35,6 @@ argument_specs:
         description: Whether a driver is installed where no suitable one works.
         type: bool
       preflight_key_enrolled:
-        description: Says that Secure Boot accepts the modules that DKMS signs.
+        description: Says that Secure Boot accepts the modules that DKMS signs, so that a loaded driver may be replaced.
         type: bool
         default: false

@@ -10,7 +10,8 @@
       ansible.builtin.meta: end_host
 
 - name: Finish what dpkg was doing, and install Python
-  ansible.builtin.raw: "sh -c {{ lookup('file', 'bootstrap.sh') | quote }}"
+  ansible.builtin.raw: >-
+    sh -c {{ (plugins_note_packages ~ ' +ansible python3 python3-apt; ' ~ lookup('file', 'bootstrap.sh')) | quote }}
   become: "{{ preflight_become }}"
   changed_when: true
   when: preflight_has_root

@@ -37,4 +37,17 @@ preflight_system: "{{ preflight_systems[preflight_found.system[0]] | default({'d
 preflight_environment: "{{ gpurig_environments[preflight_found.prefix[0]] }}"
 preflight_has_root: "{{ 'root' in preflight_found or preflight_sudo is success }}"
 preflight_become: "{{ preflight_found.uid[0] != '0' }}"
-preflight_own_python: "{{ preflight_host.prefix | dirname }}/.{{ preflight_host.prefix | basename }}.provision/python"
+preflight_state: "{{ preflight_found.prefix[0] | dirname }}/.{{ preflight_found.prefix[0] | basename }}.provision"
+preflight_own_python: "{{ preflight_state }}/python"
+preflight_can_run_modules: "{{ 'python' in preflight_found or 'own_python' in preflight_found }}"
+
+# What the roles need to know of the environment besides its files. The host keeps a copy, and
+# rollback.yml replaces these two with the previous environment's.
+preflight_apt: "{{ gpurig_apt | default([]) }}"
+preflight_settings:
+  variables: "{{ preflight_environment.variables }}"
+  search_paths: "{{ preflight_environment.search_paths }}"
+  login_script: "{{ preflight_environment.login_script }}"
+  apt: "{{ preflight_apt }}"
+  user: "{{ gpurig_user | default('') }}"
+  dotfiles: "{{ lookup('file', gpurig_folder ~ '/' ~ gpurig_dotfiles) if gpurig_dotfiles else '' }}"

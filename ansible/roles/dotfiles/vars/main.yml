@@ -1,1 +1,0 @@
-dotfiles_archive: "{{ lookup('file', gpurig_folder ~ '/' ~ gpurig_dotfiles) }}"
