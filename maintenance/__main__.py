@@ -1,13 +1,24 @@
 """`python -m maintenance` derives the tables again, and writes the docs pages that are generated.
 
-It also confirms the tables of known breaks and of modules. With --offline it writes only the pages.
+It also confirms the tables of breaks, modules and drivers. With --offline it writes only the pages.
 """
 
 import sys
 
 from gpurig.compat.tables import DATA, load_derived
 from gpurig.frameworks import tables as framework_tables
-from maintenance import breaks, builds, cards, commands, findings, matrix, modules, schema, wheels
+from maintenance import (
+    breaks,
+    builds,
+    cards,
+    commands,
+    drivers,
+    findings,
+    matrix,
+    modules,
+    schema,
+    wheels,
+)
 
 if "--offline" not in sys.argv:
     wheels.regenerate(framework_tables.DATA / "wheels.json")
@@ -20,5 +31,7 @@ matrix.PAGE.write_text(matrix.page())
 findings.PAGE.write_text(findings.page())
 commands.PAGE.write_text(commands.page())
 schema.FILE.write_text(schema.text())
-if "--offline" not in sys.argv and not all([breaks.confirm(), modules.confirm()]):
+if "--offline" not in sys.argv and not all(
+    [breaks.confirm(), modules.confirm(), drivers.confirm()]
+):
     sys.exit(1)

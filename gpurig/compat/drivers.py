@@ -42,6 +42,16 @@ def _table() -> dict[str, list[Offer]]:
     return tomllib.loads((Path(__file__).parent / "data/drivers.toml").read_text("utf-8"))
 
 
+def driver_systems() -> list[str]:
+    return list(_table())
+
+
+def package_branch(name: str, version: str) -> int | None:
+    """Returns the driver branch that a package belongs to, or None if it works with any."""
+    line = f"{name} {version}"
+    return _branch(line) if driver_packages([line]) else None
+
+
 def driver_offers(system: str) -> list[Offer]:
     """Returns the branches that a system such as debian-12 offers, or none if it is unsupported."""
     return list(_table().get(system, ()))

@@ -16,6 +16,7 @@ from gpurig.frameworks.base import Framework
 _USUAL_RELEASES = {"debian": "debian-12", "ubuntu": "ubuntu-24.04"}
 # The branch to suggest, at the least, where the table has no packages to name.
 _USUAL_BRANCH = 580
+_IN_NVIDIAS_REPOSITORY = ("debian", "rhel", "fedora", "amzn", "azl", "sles", "opensuse", "kylin")
 
 
 def install_command(chosen: Selection) -> str | None:
@@ -125,6 +126,9 @@ def driver_command(stack: Stack, distribution: str | None) -> str:
         return f"{_debian_command(offer)}, from {source or 'non-free'}"
     if last and driver_offers(_USUAL_RELEASES.get(name, name)):
         return f"a driver of branch {last} (gpurig knows no package of it for {distribution})"
+    if name not in _IN_NVIDIAS_REPOSITORY:
+        module = " with the open kernel module" * is_open
+        return f"{name}'s own package of driver {branch}{' or later' * (not last)}{module}"
     package = "nvidia-open" if is_open else "cuda-drivers"
     return f"the package `{package}-{branch}` from NVIDIA's repository for {name}"
 

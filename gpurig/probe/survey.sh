@@ -22,6 +22,7 @@ kernel=$(uname -r)
 report kernel "$kernel"
 for key in ID VERSION_ID; do sed -n "s/^$key=//p" "$root/etc/os-release"; done |
     tr -d \" | sed '$!N; s/\n/-/' | report_lines distribution
+sed -n 's/^ID_LIKE=//p' "$root/etc/os-release" | tr -d \"\' | tr ' ' '\n' | report_lines like
 { report_lines module <"$root/sys/module/nvidia/version"; } 2>/dev/null
 grep -q 'Open Kernel Module' "$root/proc/driver/nvidia/version" && report open_module yes
 exists "$root/lib/modules/$kernel/build" && report headers yes

@@ -86,6 +86,16 @@ class Host:
             r"-o ! -type d -printf '%p %s %T@\n' | sort"
         )
 
+    def listing(self):
+        """Every path with its mode and content, but for logs, caches and the traces of a login."""
+        pruned = "/tmp /var/tmp /run /var/log /var/cache /var/lib/apt/lists /var/lib/sudo"
+        skipped = " -o ".join(f"-path {it}" for it in pruned.split())
+        lines = self.run(
+            rf"find / -xdev \( {skipped} -o -name .ansible -o -name .sudo_as_admin_successful \) "
+            r"-prune -o -printf '%p %y %m %u %l\n' -type f -size -1000 -exec md5sum {} +"
+        )
+        return set(lines.splitlines())
+
 
 @contextmanager
 def host_image(engine, script="", base=None):

@@ -1,6 +1,7 @@
 """Hosts that really boot: Debian 12 in QEMU, with GRUB, systemd, nouveau and sshd on loopback.
 
-Making the disk needs root, mmdebstrap and qemu-utils. It is kept beside the other test tools.
+Making the disk needs root, mmdebstrap and fdisk. It is kept beside the other test tools. KVM is
+used where it exists, unless GPURIG_TEST_ACCELERATOR=tcg asks for software emulation.
 """
 
 import hashlib
@@ -9,6 +10,7 @@ import shlex
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,12 +87,13 @@ class VirtualMachine(Host):
         return done.stdout
 
     def power_on(self, *arguments):
-        accelerator = "kvm" if os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+        usual = "kvm" if os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
+        accelerator = os.environ.get("GPURIG_TEST_ACCELERATOR", usual)
         command = [
             *("qemu-system-x86_64", "-accel", accelerator, "-cpu", "max", "-smp", "2", "-m", "3G"),
             *("-display", "none", "-serial", f"file:{self.disk}.console"),
-            # The guest's own cache is lost in a power cut. What it has written out is not.
-            *("-drive", f"file={self.disk},if=virtio"),
+            # Killing QEMU loses the guest's own cache, as a power cut would.
+            *("-drive", f"file={self.disk},if=virtio,format=raw"),
             *("-nic", f"user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:{self.port}-:22"),
             *("-fw_cfg", f"opt/host_key,file={self.folder}/host_key"),
             *("-fw_cfg", f"opt/key,file={self.folder}/key.pub"),
@@ -101,6 +104,16 @@ class VirtualMachine(Host):
     def cut_power(self):
         self.container.kill()
         self.container.wait()
+
+    def cut_power_when(self, condition, run):
+        """Calls `run`, and cuts the power as soon as a shell command succeeds on the machine."""
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(run)
+            watch = f"timeout 5 sh -c {shlex.quote(f'until {condition}; do sleep 0.05; done')}"
+            while self._ssh(f"sudo {watch}").returncode:
+                assert not running.done(), running.result().stdout
+            self.cut_power()
+        return running.result()
 
     def reboot(self):
         before = self.boot_id
@@ -127,11 +140,14 @@ class VirtualMachine(Host):
 @contextmanager
 def virtual_machine(folder, base=None):
     """Boots a copy of the disk `base`, by default that of a bare host."""
-    disk = folder / "disk.qcow2"
-    overlay = ["qemu-img", "create", "-qf", "qcow2", "-F", "qcow2", "-b", base or bare_disk(), disk]
-    subprocess.run(overlay, check=True)
-    with _booted(folder, disk) as machine:
-        yield machine
+    with scratch() as work:
+        copy_disk(base or bare_disk(), work / "disk")
+        with _booted(folder, work / "disk") as machine:
+            yield machine
+
+
+def copy_disk(source, destination):
+    _run("cp", "--sparse=always", source, destination)
 
 
 @contextmanager
@@ -152,11 +168,11 @@ def _booted(folder, disk, *arguments):
 def bare_disk():
     # Old kernels leave the archive, so a disk is made again each month.
     recipe = (_PACKAGES, _SETUP, MIRROR, time.strftime("%Y-%m"))
-    disk = TOOLS / f"debian-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.qcow2"
+    disk = TOOLS / f"debian-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.disk"
     TOOLS.mkdir(exist_ok=True)
     with file_lock(TOOLS / "debian-disk.lock"):
         if not disk.exists():
-            for stale in TOOLS.glob("debian-*.qcow2"):
+            for stale in TOOLS.glob("debian-*.disk"):
                 stale.unlink()
             with scratch() as work:
                 _make_disk(work, disk.with_suffix(".partial"))
@@ -165,7 +181,7 @@ def bare_disk():
 
 
 def _make_disk(work, disk):
-    root, raw = work / "root", work / "raw"
+    root = work / "root"
     (work / "setup").write_text(_SETUP)
     hook = f'--customize-hook=chroot "$1" sh -e <{work}/setup'
     source = f"deb {MIRROR} bookworm main"
@@ -173,12 +189,20 @@ def _make_disk(work, disk):
         "mmdebstrap", "--variant=minbase", f"--include={_PACKAGES}", hook, "bookworm", root, source
     )
     (root / "etc/resolv.conf").write_text("nameserver 10.0.2.3\n")
-    _run("truncate", "--size=12G", raw)
-    _run("sfdisk", raw, input=f"start={_PARTITION_BYTES // 512}, bootable")
+    disk.unlink(missing_ok=True)
+    _run("truncate", "--size=12G", disk)
+    _run("sfdisk", disk, input=f"start={_PARTITION_BYTES // 512}, bootable")
     _run(
-        "mke2fs", "-t", "ext4", "-d", root, "-E", f"offset={_PARTITION_BYTES},nodiscard", raw, "11G"
+        "mke2fs",
+        "-t",
+        "ext4",
+        "-d",
+        root,
+        "-E",
+        f"offset={_PARTITION_BYTES},nodiscard",
+        disk,
+        "11G",
     )
-    _run("qemu-img", "convert", "-O", "qcow2", raw, disk)
     # GRUB can install itself only on a disk that is mounted, so the first boot does without it.
     [kernel], [initramfs] = root.glob("boot/vmlinuz-*"), root.glob("boot/initrd.img-*")
     direct = ["-kernel", kernel, "-initrd", initramfs, "-append", "root=/dev/vda1 console=ttyS0"]

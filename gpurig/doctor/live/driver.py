@@ -66,7 +66,7 @@ def _module(machine: Machine) -> list[Finding]:
     """Finds a kernel module that is of the wrong branch or kind, or is not loaded."""
     installed = machine.driver or _library_version(machine.get("libcuda") or "")
     stack = Stack(gpus=machine.gpus, driver=installed)
-    if wrong_branch := misfits(stack, machine.get("distribution")):
+    if wrong_branch := misfits(stack, machine.distribution):
         return wrong_branch
     if machine.driver or machine.get("wsl"):
         return _wrong_kind(machine, stack)
@@ -83,7 +83,7 @@ def _wrong_kind(machine: Machine, stack: Stack) -> list[Finding]:
     refused = [card.name for card in stack.cards if card.kernel_module not in (None, kind)]
     if not refused or machine.get("wsl"):
         return []
-    command = driver_command(stack, machine.get("distribution"))
+    command = driver_command(stack, machine.distribution)
     problem = f"The {kind} kernel module is loaded, and cannot drive {listed(refused)}."
     return [cause_finding("wrong-kernel-module", problem, f"Install {command}, and reboot.")]
 
@@ -100,7 +100,7 @@ def _not_loaded(machine: Machine, stack: Stack) -> list[Finding]:
             return [cause_finding("secure-boot", problem), not_loaded]
         return [not_loaded]
     if not files and not machine.get("dkms_source"):
-        command = driver_command(stack, machine.get("distribution"))
+        command = driver_command(stack, machine.distribution)
         problem = f"No NVIDIA driver is installed for {listed(machine.gpus)}."
         return [cause_finding("driver-not-loaded", problem, f"Install {command}, and reboot.")]
     rebuild = "`sudo dkms autoinstall`" if machine.get("dkms_source") else "the installer again"
@@ -127,7 +127,7 @@ def _access(machine: Machine, library: str, why_no_gpu: str | None) -> list[Find
         return [cause_finding("driver-library-mismatch", problem)]
     if not library:
         stack = Stack(gpus=machine.gpus, driver=machine.driver)
-        remedy = f"Install {driver_command(stack, machine.get('distribution'))}."
+        remedy = f"Install {driver_command(stack, machine.distribution)}."
         return [
             cause_finding("cuda-library-missing", "The driver's libcuda.so.1 is missing.", remedy)
         ]
@@ -199,5 +199,5 @@ def _warnings(machine: Machine) -> Iterator[Finding]:
         cuda=read_version("cuda", machine.get("nvcc") or ""),
         gcc=read_version("gcc", machine.get("gcc") or ""),
     )
-    for misfit in misfits(compiling, machine.get("distribution")) if compiling.cuda else ():
+    for misfit in misfits(compiling, machine.distribution) if compiling.cuda else ():
         yield replace(misfit, severity="warning", problem=f"For nvcc's programs: {misfit.problem}")

@@ -46,7 +46,7 @@ def _build_findings(framework: Framework, machine: Machine, run: Loaded) -> Iter
     if framework.companion:
         codes_by_step[framework.companion.key] = [faults.companion_release.code]
     codes_by_step["kernel"] = ["driver-too-old", "gpu-too-new", "gpu-too-old"]
-    by_tables = misfits(stack, machine.get("distribution"))
+    by_tables = misfits(stack, machine.distribution)
     for step, codes in codes_by_step.items():
         known = [misfit for misfit in by_tables if misfit.code in codes]
         if step == "kernel" and has_cuda and not facts.get("kernels_ran"):

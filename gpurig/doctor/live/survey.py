@@ -19,6 +19,8 @@ _SCRIPT = Path(loaded.__file__).with_name("survey.sh")
 # The time limit of each command. Without persistence mode, a p2.16xlarge takes half a minute to
 # initialise its 16 GPUs.
 SECONDS = {"survey": 60, "driver": 60} | {it.name: it.script.seconds for it in FRAMEWORKS}
+# The distributions that others take their driver packages from, the most specific first.
+_PARENTS = ("ubuntu", "debian", "rhel")
 _SMI_ROW = re.compile(r"([^,]+), ([0-9.]+), ([^,]+), ([^,]+)")
 
 
@@ -38,6 +40,14 @@ class Machine:
     def smi_rows(self) -> list[tuple[str, ...]]:
         """The name, driver, and used and total MiB of each GPU."""
         return [row.groups() for row in map(_SMI_ROW.fullmatch, self.all("nvidia_smi")) if row]
+
+    @property
+    def distribution(self) -> str | None:
+        """The system whose driver packages apply, which for Linux Mint is Ubuntu."""
+        own = self.get("distribution")
+        if own and own.partition("-")[0] in _PARENTS:
+            return own
+        return next((it for it in _PARENTS if it in self.all("like")), own)
 
     @property
     def holders(self) -> set[str]:

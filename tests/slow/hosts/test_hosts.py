@@ -12,8 +12,7 @@ import psutil
 import pytest
 
 from gpurig import shipped
-from gpurig.store.store import file_sha256
-from tests.support.debian_repo import deb_bytes
+from tests.support.container_toolkit import serve_container_toolkit
 from tests.support.hosts import bare_host, host_image
 from tests.support.provisioning import READY, SITE, SPEC, Provisioner, with_tiny_archive
 from tests.support.running import GPURIG, gpurig
@@ -138,12 +137,7 @@ def test_card_is_found_by_its_pci_id(engine, image, tiny, tmp_path):
 
 
 def test_containers_merge_into_daemon_json(tiny, host, server, tiny_mirrors):
-    repository = server.folder / "stable/deb/amd64"
-    repository.mkdir(parents=True)
-    runtime = {f"usr/bin/nvidia-container-runtime{it}": "#!/bin/sh\n" for it in ("", "-hook")}
-    (repository / "a.deb").write_bytes(deb_bytes("nvidia-container-toolkit", "1.0", files=runtime))
-    sign_flat_repository(repository, tiny_mirrors.gpg)
-    (server.folder / "gpgkey").write_bytes(tiny_mirrors.gpg("--armor", "--export"))
+    serve_container_toolkit(server, tiny_mirrors.gpg)
     flags = ["--containers", "--", "-e", f"containers_repository={server.url}"]
     host.run("mkdir /etc/docker; echo '{oops' >/etc/docker/daemon.json")
     assert tiny.run(host, *flags).errors[0]["code"] == "bad-daemon-json"
@@ -155,16 +149,3 @@ def test_containers_merge_into_daemon_json(tiny, host, server, tiny_mirrors):
     assert merged["runtimes"].pop("nvidia")["path"] == "nvidia-container-runtime"
     assert merged == theirs
     assert tiny.changes(host, *flags) == 0
-
-
-def sign_flat_repository(folder, gpg):
-    index = subprocess.check_output(["dpkg-deb", "--field", folder / "a.deb"], text=True)
-    index += "Filename: a.deb\nSize: {1}\nSHA256: {0}\n".format(*measured(folder / "a.deb"))
-    (folder / "Packages").write_text(index)
-    release = "Date: Sat, 11 Jul 2020 10:00:00 UTC\nSHA256:\n {} {} Packages\n"
-    signed = gpg("--clearsign", data=release.format(*measured(folder / "Packages")).encode())
-    (folder / "InRelease").write_bytes(signed)
-
-
-def measured(path):
-    return file_sha256(path), path.stat().st_size

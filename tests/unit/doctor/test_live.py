@@ -63,6 +63,22 @@ def test_driver_before_the_card(broken):
     assert_first(broken, "driver-too-old", "nvidia-headless-580-server-open")
 
 
+@pytest.mark.parametrize(
+    ("release", "advice"),
+    [
+        ('ID=linuxmint\nID_LIKE="ubuntu debian"\nVERSION_ID="22"', "nvidia-headless-470-server"),
+        ("ID=ubuntu\nID_LIKE=debian\nVERSION_ID=22.04", "nvidia-headless-470-server"),
+        ("ID=devuan\nID_LIKE=debian", "nvidia-tesla-470-kernel-dkms"),
+        ('ID="rocky"\nID_LIKE="rhel centos fedora"', "NVIDIA's repository for rhel"),
+        ("ID=arch", "Install arch's own package of driver 470, and"),
+    ],
+)
+def test_derived_distribution_gets_its_parents_packages(unloaded, release, advice):
+    unloaded.remove("lib", "lib64")
+    unloaded.write("etc/os-release", f"{release}\n")
+    assert_first(unloaded, "driver-not-loaded", advice)
+
+
 def test_no_driver_installed(unloaded):
     unloaded.remove("lib", "lib64")
     assert_first(

@@ -156,6 +156,24 @@ def test_stops(system, pci, found, code):
     assert errors(judged(system, pci, **found)) == [code]
 
 
+@pytest.mark.parametrize(
+    ("pci", "found", "codes"),
+    [
+        (["2901"] * 8, {}, ["fabric-manager"]),
+        (["2901"] * 8, {"program": ["nv-fabricmanager"], "driver": ["580.95.05"]}, []),
+        (["2901"], {}, []),
+        ([A100] * 8, {"nvswitch": [""], "driver": ["580.95.05"]}, ["fabric-manager"]),
+    ],
+)
+def test_switched_boards_without_a_fabric_manager(pci, found, codes):
+    assert errors(judged("debian-12", pci, "13.0", **found)) == codes
+
+
+def test_bare_host_with_secure_boot_builds_first_so_that_it_has_a_key():
+    plan = judged("debian-12", [K80], secure_boot=[""])
+    assert (plan["offer"]["branch"], plan["findings"]) == (470, [])
+
+
 def test_working_driver_is_left_alone_only_if_it_suits():
     plan = judged("debian-13", [K80], driver=["450.80.02"], secure_boot=[""])
     assert (plan["offer"], plan["findings"]) == (None, [])

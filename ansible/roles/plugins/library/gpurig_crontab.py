@@ -22,7 +22,7 @@ _PATH_LINE = re.compile(r"""(?m)^[ \t]*PATH[ \t]*=[ \t]*["']?(.*?)["']?[ \t]*\n"
 
 def _with_path(crontab: str, folders: list[str], usual: str) -> str:
     def block(rest: str) -> str:
-        return marked(f"PATH={':'.join(dict.fromkeys([*folders, *rest.split(':')]))}\n")
+        return str(marked(f"PATH={':'.join(dict.fromkeys([*folders, *rest.split(':')]))}\n"))
 
     # A setting holds for the jobs below it, until the next one.
     return block(usual) + _PATH_LINE.sub(lambda line: line[0] + block(line[1]), crontab)

@@ -27,10 +27,11 @@ def _read(path: str) -> str:
 
 
 def _with_block(path: str, block: str, at_top: bool) -> str:
-    theirs = without_block(_read(path))
+    theirs: str = without_block(_read(path))
+    ours: str = marked(block)
     if at_top or not block:
-        return marked(block) + theirs
-    return re.sub(r"(?<=[^\n])\Z", "\n", theirs) + marked(block)
+        return ours + theirs
+    return re.sub(r"(?<=[^\n])\Z", "\n", theirs) + ours
 
 
 def _write(module: AnsibleModule, path: str, text: str) -> None:

@@ -1,0 +1,113 @@
+"""The real 470 driver on a virtual machine. The tests follow one host's life, and run in order.
+
+Only the card is faked: as an entry on the PCI bus, and by an nvidia-smi that answers once the real
+module has got as far as looking for a device.
+"""
+
+import pytest
+
+from tests.support.provisioning import SPEC, Provisioner
+from tests.support.running import gpurig
+from tests.support.virtual_machines import virtual_machine
+
+pytestmark = pytest.mark.xdist_group("virtual_machines")
+
+K80 = ["--gpu", "k80"]
+SMI = "/usr/lib/nvidia/tesla-470/nvidia-smi"
+STAND_IN = f"""
+dpkg-divert --no-rename --divert {SMI}.real --add {SMI}
+install -D /dev/stdin {SMI} <<'END'
+#!/bin/sh
+[ ! -d /sys/module/nouveau ] && sudo modprobe nvidia 2>&1 | grep -q 'No such device' || exit 9
+case $1 in --query-gpu=driver_version) /usr/sbin/modinfo -F version nvidia-tesla-470 ;; esac
+END
+sync
+"""
+ON_THE_BUS = """
+mount -t tmpfs none /sys/bus/pci/devices
+mkdir /sys/bus/pci/devices/0000:00:1e.0; cd /sys/bus/pci/devices/*
+echo 0x10de >vendor; echo 0x030200 >class; echo 0x102d >device
+"""
+LOAD = "modprobe nvidia 2>&1 || :"
+NOUVEAU = "grep -c ^nouveau /proc/modules || :"
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    with virtual_machine(tmp_path_factory.mktemp("machine")) as booted:
+        booted.run(STAND_IN)
+        yield booted
+
+
+@pytest.fixture
+def provision(machine, tiny_project, tiny_env):
+    tiny = Provisioner(tiny_project, tiny_env)
+    tiny.edit(SPEC.replace("apt: small", ""))
+    return lambda *flags: tiny.run(machine, *flags, driver=True)
+
+
+def changes(ran):
+    return ran.succeeded().json["hosts"][0]["changed"]
+
+
+def test_first_run_with_a_power_cut_and_a_reboot(machine, provision):
+    assert machine.run(NOUVEAU) == "1\n"
+    building = "ls /var/lib/dkms/nvidia*/*/build/nvidia/*.o"
+    cut = machine.cut_power_when(building, lambda: provision(*K80, "--reboot"))
+    assert cut.status == 3
+
+    machine.power_on()
+    boot = machine.boot_id
+    ran = provision(*K80, "--reboot").succeeded()
+    assert (machine.boot_id != boot, machine.run(NOUVEAU)) == (True, "0\n")
+    assert "working for" in ran.stderr
+    kernel = machine.run("uname -r").strip()
+    assert machine.run("/usr/sbin/modinfo -F vermagic nvidia-tesla-470").split()[0] == kernel
+    assert "No such device" in machine.run(LOAD)
+    assert "NVRM: No NVIDIA GPU found" in machine.run("dmesg")
+    assert machine.run("systemctl is-active gpurig-gpus; dpkg --audit") == "active\n"
+    assert machine.ssh("echo $CUDA_VERSION") == "10.2.89\n"
+
+
+def test_second_run_changes_nothing(machine, provision):
+    boot = machine.boot_id
+    assert (changes(provision(*K80, "--reboot")), machine.boot_id) == (0, boot)
+
+
+def test_kernel_upgrade_builds_the_module_again(machine, provision):
+    old = machine.run("uname -r")
+    machine.run("apt-get -qq install --no-install-recommends linux-image-amd64 </dev/null")
+    machine.reboot()
+    assert (machine.run("uname -r") != old, machine.run(NOUVEAU)) == (True, "0\n")
+    assert "No such device" in machine.run(LOAD)
+    assert changes(provision(*K80)) == 0
+
+
+def test_kernel_without_headers_is_diagnosed_and_mended(machine, provision):
+    machine.run(
+        'dkms uninstall "$(dkms status | cut -d, -f1 | head -n 1)" -k "$(uname -r)"\n'
+        'apt-get -qq purge "linux-headers-$(uname -r)" </dev/null\n' + ON_THE_BUS
+    )
+    ran = gpurig("doctor", *machine.flags, "--json", env=machine.env)
+    assert ran.errors[0]["code"] == "kernel-headers-missing"
+    assert changes(provision())
+    assert "No such device" in machine.run(LOAD)
+
+
+def test_kernel_that_refuses_the_key(machine, provision):
+    # This is the rule that Secure Boot turns on. It lasts until the next boot.
+    machine.run("echo 1 >/sys/module/module/parameters/sig_enforce")
+    [error] = provision(*K80).errors
+    assert (error["code"], "/var/lib/dkms/mok.pub" in error["remedy"]) == ("secure-boot", True)
+    assert machine.run("stat -c %F /var/lib/dkms/mok.pub") == "regular file\n"
+
+
+def test_removal_gives_the_card_back_to_nouveau(machine, provision):
+    assert changes(provision("--remove"))
+    assert "470" in machine.run("dkms status")
+    assert changes(provision("--remove", "--remove-driver", "--remove-packages"))
+    machine.reboot()
+    assert machine.run(NOUVEAU) == "1\n"
+    assert machine.run("find /etc /opt /var/lib -name '*gpurig*'; apt-mark showhold") == ""
+    left = "dpkg --get-selections | cat - /etc/apt/sources.list | grep -E 'nvidia|dkms|non-free'"
+    assert machine.run(f"{left} || :") == ""
