@@ -73,7 +73,8 @@ def parse_index(texts: Iterable[str]) -> Index:
     for text in texts:
         for entry in Packages.iter_paragraphs(text, use_apt_pkg=False):
             # A dependency with alternatives can be met by another of the offer's packages.
-            depends = [it[0]["name"] for it in entry.relations["depends"] if len(it) == 1]
+            relations = entry.relations["depends"] or ()
+            depends = [it[0]["name"] for it in relations if len(it) == 1]
             index[entry["Package"]].append(Package(entry["Version"], tuple(depends)))
     return dict(index)
 

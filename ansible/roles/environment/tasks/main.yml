@@ -11,7 +11,7 @@
   block:
     - name: Set the variables for shells, SSH, cron and systemd
       gpurig_settings:
-        current: "{{ packages_plan.current }}"
+        installed: "{{ packages_plan.installed }}"
         files:
           /etc/profile.d/gpurig.sh: "{{ preflight_settings.login_script }}"
           /etc/default/gpurig: "{{ environment_pam | gpurig_systemd_lines(preflight_settings) }}"

@@ -14,7 +14,10 @@ import json
 import os
 import pwd
 import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.gpurig_files import read_record, remove_empty_folders, sha256_of
@@ -97,7 +100,7 @@ class Home:
         self.new_backups.append(str(self._folder / backup))
 
 
-def _install(module: AnsibleModule, home: Home) -> None:
+def _install(module: AnsibleModule, home: Home) -> dict[str, Any]:
     packed, changed = io.BytesIO(base64.b64decode(module.params["archive"])), False
     try:
         with tarfile.open(fileobj=packed, encoding="utf-8") as archive:
@@ -113,10 +116,10 @@ def _install(module: AnsibleModule, home: Home) -> None:
             home.save({*home.prefixes, module.params["prefix"]})
     problem = f"The earlier dotfiles are kept as {', '.join(home.new_backups)}."
     note = finding("dotfiles-backed-up", "note", problem, "Copy from them what you still want.")
-    module.exit_json(changed=changed, findings=[note] if home.new_backups else [])
+    return {"changed": changed, "findings": [note] if home.new_backups else []}
 
 
-def _uninstall(module: AnsibleModule, home: Home) -> None:
+def _uninstall(module: AnsibleModule, home: Home) -> dict[str, Any]:
     prefix, theirs = module.params["prefix"], []
     if prefix in home.prefixes and not module.check_mode:
         if others := set(home.prefixes) - {prefix}:
@@ -125,21 +128,35 @@ def _uninstall(module: AnsibleModule, home: Home) -> None:
             theirs = home.restore()
     problem = f"These dotfiles were changed by hand, and so they stay: {listed(theirs)}."
     note = finding("files-kept", "note", problem, "What they replaced ends in .before-gpurig.")
-    module.exit_json(changed=prefix in home.prefixes, findings=[note] if theirs else [])
+    return {"changed": prefix in home.prefixes, "findings": [note] if theirs else []}
+
+
+@contextmanager
+def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
+    """Takes another user's rights for a while. Ansible needs root's again to write its answer."""
+    user, group = os.geteuid(), os.getegid()
+    if account.pw_uid != user:
+        os.setgroups([])
+        os.setegid(account.pw_gid)
+        os.seteuid(account.pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        os.setegid(group)
 
 
 def main() -> None:
     module = AnsibleModule(_ARGUMENTS, supports_check_mode=True)
-    if module.params["user"]:
-        account = pwd.getpwnam(module.params["user"])
-        os.setgroups([])
-        os.setgid(account.pw_gid)
-        os.setuid(account.pw_uid)
+    name = module.params["user"]
+    account = pwd.getpwnam(name) if name else pwd.getpwuid(os.getuid())
+    step = _uninstall if module.params["archive"] is None else _install
     try:
-        home = Home(Path(pwd.getpwuid(os.getuid()).pw_dir))
-        (_uninstall if module.params["archive"] is None else _install)(module, home)
+        with _acting_as(account):
+            result = step(module, Home(Path(account.pw_dir)))
     except OSError as error:
         module.fail_json(msg=str(error))
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def _unpack(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
 def _switch(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
     environment, findings = _staged(state), []
     with _locked(state, environment):
-        if jobs := jobs_using(given["prefix"]):
+        if jobs := jobs_using(environment.trees):
             problem = f"These jobs started in the environment that was replaced: {listed(jobs)}."
             remedy = "They keep the files that they have open. Restart any that imports more later."
             findings.append(finding("jobs-running", "warning", problem, remedy))

@@ -17,7 +17,7 @@ from ansible.module_utils.gpurig_findings import drift_findings
 _ARGUMENTS = {
     **{name: {"type": "dict"} for name in ("files", "blocks", "opening_blocks")},
     # Whether the environment is installed already, so that any change repairs drift.
-    "current": {"type": "bool", "default": False},
+    "installed": {"type": "bool", "default": False},
 }
 _LOADER_CACHE = "/etc/ld.so.cache"
 
@@ -56,7 +56,7 @@ def main() -> None:
     changes = {path: text for path, text in texts.items() if _read(path) != text}
     drift = [
         f"{path} {'was changed' if Path(path).exists() else 'is missing'}"
-        for path in (changes if module.params["current"] else ())
+        for path in (changes if module.params["installed"] else ())
     ]
     if module.check_mode:
         module.exit_json(changed=bool(changes), drift=drift, findings=drift_findings(drift))

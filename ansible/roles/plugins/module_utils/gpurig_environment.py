@@ -57,14 +57,15 @@ class Environment:
         self._manifest = manifest
         self._layers: list[dict[str, Any]] = parsed["layers"]
         self._places: dict[str, str] = parsed["places"]
-        self._trees: list[str] = parsed["trees"]
+        self.trees: list[str] = parsed["trees"]
         self._files = {path: ManifestEntry(*row) for path, row in parsed["files"].items()}
-        self._state = Path(state_folder(self._trees[0]))
+        self._state = Path(state_folder(self.trees[0]))
 
     def plan(self, check_mode: bool, settings: dict[str, Any]) -> dict[str, Any]:
         """Stages the files that the host already has, and names the layers still needed.
 
-        `drift` says how the environment in use differs from the manifest that it was made from.
+        `installed` says that the environment in use was made from this manifest, `drift` how it
+        differs from the one that it was made from, and `current` that there is nothing to do.
         """
         record = self._state / CURRENT[0]
         installed, since = _rows(record), record.stat().st_ctime_ns if record.exists() else 0
@@ -78,7 +79,8 @@ class Environment:
             f"{path} {'was changed' if os.path.lexists(path) else 'is missing'}"
             for path in kept - sources.keys()
         ] + [f"{path} was added" for path in self._added_files(installed)]
-        current = self._is_installed() and not drift
+        is_installed = self._is_installed()
+        current = is_installed and not drift
         if not current:
             sources.update(self._in_previous(self._files.keys() - sources.keys()))
         if not check_mode:
@@ -95,7 +97,12 @@ class Environment:
             and (check_mode or not self._is_staged(path))
         }
         names = [self._layers[index]["name"] for index in sorted(lacking)]
-        return {"current": current, "lacking": names, "drift": sorted(drift)}
+        return {
+            "current": current,
+            "installed": is_installed,
+            "lacking": names,
+            "drift": sorted(drift),
+        }
 
     def unpack(self, name: str, packed: str) -> None:
         """Stages the files of one layer that are not staged yet, from its compressed tar."""
@@ -118,13 +125,13 @@ class Environment:
         if absent := [path for path in self._files if not self._is_staged(path)]:
             raise OSError(f"{absent[0]} is not staged. Is another run at work on this host?")
         installed, is_repair = _rows(self._state / CURRENT[0]), self._is_installed()
-        aside = {it for tree in self._trees for it in self._save_user_files(tree, installed)}
+        aside = {it for tree in self.trees for it in self._save_user_files(tree, installed)}
         if not is_repair:
             self._forget_previous()
         # Without this, a power cut could leave the new names on the disk without their contents.
-        for tree in self._trees:
+        for tree in self.trees:
             flush_to_disk(state_folder(tree))
-        for tree in self._trees:
+        for tree in self.trees:
             put_in_place(self._staged(tree), tree)
         if installed and not is_repair:
             self._keep_as_previous()
@@ -137,7 +144,7 @@ class Environment:
 
     def discard(self) -> None:
         """Removes everything that was staged or received."""
-        for tree in self._trees:
+        for tree in self.trees:
             for name in ("next", "next.old", "incoming", *NEXT):
                 remove(f"{state_folder(tree)}/{name}")
 
@@ -146,7 +153,7 @@ class Environment:
         self.discard()
         self._forget_previous()
         theirs = []
-        for tree in self._trees:
+        for tree in self.trees:
             for entry in walk(tree):
                 if entry.is_dir(follow_symlinks=False):
                     if entry.path in self._files or entry.name == "__pycache__":
@@ -173,12 +180,12 @@ class Environment:
     def _forget_previous(self) -> None:
         for name in PREVIOUS:
             remove(str(self._state / name))
-        for tree in self._trees:
+        for tree in self.trees:
             remove(self._beside(tree, "previous"))
 
     def _keep_as_previous(self) -> None:
         """Keeps the trees that were swapped out, for a rollback and for the jobs that use them."""
-        for tree in self._trees:
+        for tree in self.trees:
             if os.path.exists(self._staged(tree)):
                 os.rename(self._staged(tree), self._beside(tree, "previous"))
         for name, kept in zip(CURRENT, PREVIOUS):
@@ -186,7 +193,7 @@ class Environment:
                 share(str(self._state / name), str(self._state / kept))
 
     def _stage(self, sources: Mapping[str, str]) -> None:
-        for tree in self._trees:
+        for tree in self.trees:
             staging = self._staged(tree)
             for entry in walk(staging):
                 expected = self._files.get(tree + entry.path[len(staging) :])
@@ -217,7 +224,7 @@ class Environment:
 
     def _added_files(self, installed: Container[str]) -> Iterator[str]:
         """Yields the files that someone added, except those under `project`, which may stay."""
-        for tree in self._trees:
+        for tree in self.trees:
             for entry in walk(tree):
                 is_new = entry.path not in installed and entry.path not in self._files
                 if is_new and self._is_users(entry, installed) and not self._stays(entry, tree):
@@ -265,7 +272,7 @@ class Environment:
         return self._beside(path, "next")
 
     def _beside(self, path: str, generation: str) -> str:
-        tree = next(tree for tree in self._trees if f"{path}/".startswith(f"{tree}/"))
+        tree = next(tree for tree in self.trees if f"{path}/".startswith(f"{tree}/"))
         return f"{state_folder(tree)}/{generation}{path[len(tree) :]}"
 
     def _is_staged(self, path: str) -> bool:
