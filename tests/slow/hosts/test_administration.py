@@ -6,6 +6,8 @@ from tests.support.hosts import bare_host, host_image
 from tests.support.provisioning import READY, SITE, SPEC, Provisioner, with_tiny_archive
 
 FILES = "find /opt/gpurig /usr/local/cuda -type f -exec sha256sum {} + | sort"
+# The package `small` makes an account and deletes a file, which apt cannot undo.
+FIRST = SPEC.replace("small", "libsmall")
 LATER = SPEC.replace("10.2", "10.1").replace("tree", "leaf").replace("small", "other")
 MODULES = "apt-get -qq install --no-install-recommends environment-modules\n"
 # dpkg and shadow keep the last state of their own files under these names.
@@ -26,7 +28,9 @@ def host(engine, image, tmp_path):
 
 @pytest.fixture
 def tiny(tiny_project, tiny_env):
-    return Provisioner(tiny_project, tiny_env)
+    tiny = Provisioner(tiny_project, tiny_env)
+    tiny.edit(FIRST)
+    return tiny
 
 
 def codes(ran):
@@ -49,7 +53,7 @@ def test_job_keeps_its_files_through_a_switch_and_rollback_undoes_it(tiny, host)
 
     tiny.edit(LATER)
     assert "jobs-running" in codes(tiny.run(host).succeeded())
-    assert host.ssh("echo $CUDA_VERSION; other; command -v tree small || :") == (
+    assert host.ssh("echo $CUDA_VERSION; other; command -v tree libsmall || :") == (
         "10.1.243\nother 1.0\n"
     )
     assert host.run("head -n 1 /proc/$(cat /tmp/job)/cwd/tree") == "#!/opt/gpurig/bin/python\n"
@@ -59,7 +63,9 @@ def test_job_keeps_its_files_through_a_switch_and_rollback_undoes_it(tiny, host)
 
     assert "Unpack" not in tiny.run(host, "--rollback").succeeded().stderr
     assert host.run(FILES) == first
-    assert host.ssh("echo $CUDA_VERSION; small; command -v other || :") == "10.2.89\nsmall 1.0\n"
+    assert (
+        host.ssh("echo $CUDA_VERSION; libsmall; command -v other || :") == "10.2.89\nlibsmall 1.0\n"
+    )
     tiny.changes(host, "--rollback")
     assert host.run(FILES) == second
     assert tiny.changes(host) == 0
@@ -89,7 +95,7 @@ def test_removal_leaves_the_disk_as_it_was(tiny, host):
     host.run("echo mine >~/.inputrc; echo '1 1 1 1 1 true' | crontab -", user="admin")
     host.run("echo THEIRS=1 >>/etc/environment")
     crontab, bare = host.run("crontab -u admin -l"), host.listing()
-    tiny.edit(f"{SPEC}user: alice\n")
+    tiny.edit(f"{FIRST}user: alice\n")
     tiny.changes(host)
     tiny.edit(f"{LATER}user: alice\n")
     tiny.changes(host)
@@ -107,7 +113,7 @@ def test_removal_leaves_the_disk_as_it_was(tiny, host):
 
 
 def test_removal_keeps_what_users_made(tiny, host):
-    tiny.edit(f"{SPEC}user: alice\n")
+    tiny.edit(f"{FIRST}user: alice\n")
     tiny.changes(host)
     host.run("echo a >/opt/gpurig/notes; echo b >/home/alice/data; echo c >/home/admin/.inputrc")
     assert codes(tiny.run(host, "--remove").succeeded()).count("files-kept") == 3
@@ -118,7 +124,7 @@ def test_removal_keeps_what_users_made(tiny, host):
 def test_each_prefix_has_a_module(tiny, host):
     odd = 'a $b [c] "d" {e'
     bare = host.listing()
-    specs = [f"{SPEC}prefix: /srv/one\nenv: {{ODD: '{odd}'}}\n", f"{LATER}prefix: /srv/two\n"]
+    specs = [f"{FIRST}prefix: /srv/one\nenv: {{ODD: '{odd}'}}\n", f"{LATER}prefix: /srv/two\n"]
     for spec in specs:
         tiny.edit(spec)
         tiny.changes(host)

@@ -3,11 +3,15 @@
 `copy` would hash each layer three more times, and keep it in the user's home meanwhile.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.plugins.action import ActionBase
+
+# A batch ends with the layer that takes it past this size.
+_BATCH_BYTES = 100_000_000
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -36,8 +40,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _unpack(self, given: dict[str, Any], step: Any) -> dict[str, Any]:
         result: dict[str, Any] = {}
-        for layer in given["layers"]:
-            if not given["url"]:
+        for batch in _batches(given["layers"]):
+            for layer in () if given["url"] else batch:
                 source = _local(given, layer["file"])
                 try:
                     self._transfer_file(str(source), f"{given['incoming']}/{layer['file']}")
@@ -45,10 +49,22 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                     if "No space left" in str(error) or "quota exceeded" in str(error):
                         step("discard")
                     raise
-            result = step("unpack", layer=dict(layer), url=given["url"] or None)
+            result = step("unpack", layers=batch, url=given["url"] or None)
             if result.get("failed"):
                 break
         return result
+
+
+def _batches(layers: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """Groups small layers, since starting a module takes longer than unpacking one of them."""
+    batch: list[dict[str, Any]] = []
+    for layer in sorted(layers, key=lambda it: int(it["packed_size"])):
+        batch.append(dict(layer))
+        if sum(it["packed_size"] for it in batch) > _BATCH_BYTES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _local(given: dict[str, Any], name: str) -> Path:

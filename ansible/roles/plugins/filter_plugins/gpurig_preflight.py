@@ -108,7 +108,10 @@ def _disk_findings(
     facts: Facts, environment: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Iterator[FindingFields]:
     lacking = [it for it in environment["layers"] if it["digest"] not in facts.get("layer", ())]
-    needs = {"prefix": max((it["packed_size"] for it in lacking), default=0), "cuda": 0}
+    roles = {it["role"] for it in lacking}
+    # The packed layers of one role can be on the host together.
+    packed = (sum(it["packed_size"] for it in lacking if it["role"] == role) for role in roles)
+    needs = {"prefix": max(packed, default=0), "cuda": 0}
     for layer in lacking:
         slack = layer["files"] * _BLOCK_BYTES // 2
         needs["cuda" if layer["role"] == "cuda" else "prefix"] += layer["size"] + slack

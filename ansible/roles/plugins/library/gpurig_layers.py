@@ -53,22 +53,23 @@ def _plan(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
 
 
 def _unpack(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
-    environment, layer = _staged(state), given["layer"]
-    packed = state / "incoming" / layer["file"]
-    with _locked(state, environment):
-        if given["url"]:
-            download(f"{given['url'].rstrip('/')}/{layer['file']}", packed)
-        try:
-            if (found := sha256_of(str(packed))) != layer["sha256"]:
-                problem = (
-                    f"Layer {layer['name']} arrived with sha256 {found}, not {layer['sha256']}."
-                )
-                remedy = "Write the layers again, and run it again."
-                raise StepFailed("download-failed", problem, remedy)
-            environment.unpack(layer["name"], str(packed))
-        finally:
-            packed.unlink()
+    with _locked(state, environment := _staged(state)):
+        for layer in given["layers"]:
+            packed = state / "incoming" / layer["file"]
+            if given["url"]:
+                download(f"{given['url'].rstrip('/')}/{layer['file']}", packed)
+            try:
+                _check_hash(packed, layer)
+                environment.unpack(layer["name"], str(packed))
+            finally:
+                packed.unlink()
     return {"changed": True}
+
+
+def _check_hash(packed: Path, layer: dict[str, Any]) -> None:
+    if (found := sha256_of(str(packed))) != layer["sha256"]:
+        problem = f"Layer {layer['name']} arrived with sha256 {found}, not {layer['sha256']}."
+        raise StepFailed("download-failed", problem, "Write the layers again, and run it again.")
 
 
 def _switch(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
@@ -155,7 +156,7 @@ _ARGUMENTS = {
     "settings": {"type": "dict", "default": {}},
     # The user whose SSH login writes the layers.
     "sender": {"type": "int", "default": -1},
-    "layer": {"type": "dict"},
+    "layers": {"type": "list", "elements": "dict"},
     "url": {"no_log": True},
 }
 

@@ -12,8 +12,9 @@ import stat
 import tarfile
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ansible.module_utils.gpurig_files import (
     STAMP,
@@ -28,7 +29,7 @@ from ansible.module_utils.gpurig_files import (
     state_folder,
     walk,
 )
-from ansible.module_utils.gpurig_zstd import CHUNK_BYTES, ZstdReader
+from ansible.module_utils.gpurig_zstd import ZstdReader
 
 FORMAT = 1
 # For each generation, the names of its manifest and of what the other roles need to know of it.
@@ -59,6 +60,7 @@ class Environment:
         self._places: dict[str, str] = parsed["places"]
         self.trees: list[str] = parsed["trees"]
         self._files = {path: ManifestEntry(*row) for path, row in parsed["files"].items()}
+        self._state_folders = {tree: state_folder(tree) for tree in self.trees}
         self._state = Path(state_folder(self.trees[0]))
 
     def plan(self, check_mode: bool, settings: dict[str, Any]) -> dict[str, Any]:
@@ -111,9 +113,8 @@ class Environment:
         for path, expected in self._files.items():
             if expected.layer == index and expected.kind == "file" and not self._is_staged(path):
                 destinations.setdefault(expected.linked_to or path, []).append(path)
-        with open(packed, "rb") as source:
-            reader: Any = ZstdReader(source)
-            for member in tarfile.TarFile(fileobj=reader, encoding="utf-8"):
+        with open(packed, "rb") as source, closing(ZstdReader(source)) as reader:
+            for member in tarfile.TarFile(fileobj=cast(Any, reader), encoding="utf-8"):
                 if member.isfile() and (paths := destinations.get(self._placed(member.name))):
                     reader.seek(member.offset_data)
                     self._write(paths[0], reader)
@@ -217,8 +218,7 @@ class Environment:
     def _write(self, path: str, reader: ZstdReader) -> None:
         staged, expected = self._staged(path), self._files[path]
         with open(staged, "wb") as output:
-            for start in range(0, expected.size, CHUNK_BYTES):
-                output.write(reader.read(min(CHUNK_BYTES, expected.size - start)))
+            output.writelines(reader.pieces(expected.size))
         os.chmod(staged, expected.mode)
         stamp(staged)
 
@@ -272,8 +272,10 @@ class Environment:
         return self._beside(path, "next")
 
     def _beside(self, path: str, generation: str) -> str:
-        tree = next(tree for tree in self.trees if f"{path}/".startswith(f"{tree}/"))
-        return f"{state_folder(tree)}/{generation}{path[len(tree) :]}"
+        for tree, folder in self._state_folders.items():
+            if path == tree or path.startswith(f"{tree}/"):
+                return f"{folder}/{generation}{path[len(tree) :]}"
+        raise OSError(f"{path} lies outside the environment")
 
     def _is_staged(self, path: str) -> bool:
         return os.path.lexists(self._staged(path))

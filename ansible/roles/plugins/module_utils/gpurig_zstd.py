@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-from typing import BinaryIO
+import itertools
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from io import BufferedReader
 
-CHUNK_BYTES = 1024 * 1024
+_CHUNK_BYTES = 2 * 1024 * 1024
 
 
 class _Buffer(ctypes.Structure):
@@ -15,29 +18,23 @@ class _Buffer(ctypes.Structure):
 class ZstdReader:
     """Can seek forwards only, which is all that tarfile does when it reads in order."""
 
-    def __init__(self, source: BinaryIO) -> None:
-        self._library = ctypes.CDLL("libzstd.so.1")
-        self._library.ZSTD_createDStream.restype = ctypes.c_void_p
-        self._library.ZSTD_decompressStream.restype = ctypes.c_ssize_t
-        self._stream = ctypes.c_void_p(self._library.ZSTD_createDStream())
-        self._source, self._position = source, 0
-        self._packed = ctypes.create_string_buffer(CHUNK_BYTES)
-        self._input = _Buffer(ctypes.addressof(self._packed), 0, 0)
+    def __init__(self, source: BufferedReader) -> None:
+        self._chunks = _one_ahead(_decompressed(source))
+        self._rest, self._position = memoryview(b""), 0
+
+    def pieces(self, size: int) -> Iterator[memoryview]:
+        """Yields the next bytes without copying them. Each piece is valid until the next."""
+        end = self._position + size
+        while wanted := end - self._position:
+            self._rest = self._rest or next(self._chunks, self._rest)
+            if not self._rest:
+                raise OSError("the layer ends early")
+            piece, self._rest = self._rest[:wanted], self._rest[wanted:]
+            self._position += len(piece)
+            yield piece
 
     def read(self, size: int) -> bytes:
-        plain = ctypes.create_string_buffer(size)
-        output = _Buffer(ctypes.addressof(plain), size, 0)
-        while output.used < size:
-            if self._input.used == self._input.size:
-                filled = self._source.readinto(self._packed)  # type: ignore[attr-defined]
-                self._input.size, self._input.used = filled, 0
-            before, arguments = output.used, map(ctypes.byref, (output, self._input))
-            if self._library.ZSTD_decompressStream(self._stream, *arguments) < 0:
-                raise OSError("the layer is not valid zstd")
-            if not self._input.size and output.used == before:
-                raise OSError("the layer ends early")
-        self._position += size
-        return plain.raw
+        return b"".join(map(bytes, self.pieces(size)))
 
     def tell(self) -> int:
         return self._position
@@ -45,5 +42,38 @@ class ZstdReader:
     def seek(self, position: int) -> None:
         if position < self._position:
             raise OSError("the layer cannot be read backwards")
-        while self._position < position:
-            self.read(min(position - self._position, CHUNK_BYTES))
+        for _ in self.pieces(position - self._position):
+            pass
+
+    def close(self) -> None:
+        self._chunks.close()
+
+
+def _one_ahead(chunks: Iterator[memoryview]) -> Generator[memoryview, None, None]:
+    """Makes each chunk while the one before is written, which takes about as long."""
+    with ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = worker.submit(next, chunks, None)
+            yield chunk
+
+
+def _decompressed(source: BufferedReader) -> Iterator[memoryview]:
+    """Yields the plain bytes, from two buffers in turn."""
+    library = ctypes.CDLL("libzstd.so.1")
+    library.ZSTD_createDStream.restype = ctypes.c_void_p
+    library.ZSTD_decompressStream.restype = ctypes.c_ssize_t
+    stream = ctypes.c_void_p(library.ZSTD_createDStream())
+    packed, *buffers = (ctypes.create_string_buffer(_CHUNK_BYTES) for _ in range(3))
+    given = _Buffer(ctypes.addressof(packed), 0, 0)
+    for plain in itertools.cycle(buffers):
+        output = _Buffer(ctypes.addressof(plain), _CHUNK_BYTES, 0)
+        while output.used < output.size:
+            if given.used == given.size:
+                given.size, given.used = source.readinto(packed), 0
+            before = output.used
+            if library.ZSTD_decompressStream(stream, *map(ctypes.byref, (output, given))) < 0:
+                raise OSError("the layer is not valid zstd")
+            if not given.size and output.used == before:
+                break
+        yield memoryview(plain).cast("B")[: output.used]
