@@ -29,11 +29,11 @@ def tree_memory(pid: int) -> int:
     return total
 
 
-def measure(command: list[str], cache: str) -> tuple[int, float, str]:
+def measure(command: list[str], env: dict[str, str]) -> tuple[int, float, str]:
     """Return the peak memory in bytes, the seconds taken, and standard output."""
     peak, start = 0, time.monotonic()
     with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(command, stdout=output, env=os.environ | {"GPURIG_CACHE": cache})
+        process = subprocess.Popen(command, stdout=output, env=os.environ | env)
         while process.poll() is None:
             peak = max(peak, tree_memory(process.pid))
             time.sleep(0.1)
@@ -50,13 +50,13 @@ def main() -> None:
     build = [gpurig, "build-image", "--locked", "--json", "--tag", tag, *sys.argv[1:]]
     with tempfile.TemporaryDirectory(dir="/var/tmp") as cache:
         try:
-            peak, seconds, printed = measure(build, cache)
+            peak, seconds, printed = measure(build, {"GPURIG_CACHE": cache})
         finally:
             subprocess.run(["docker", "image", "rm", tag], capture_output=True)
         largest = max(json.loads(printed)["layers"], key=lambda layer: layer["size"])
         tar = f"{cache}/layers/{largest['digest'].removeprefix('sha256:')}.tar"
         hold = "import sys, time; held = open(sys.argv[1], 'rb').read(); time.sleep(1)"
-        baseline, _, _ = measure([sys.executable, "-c", hold, tar], cache)
+        baseline, _, _ = measure([sys.executable, "-c", hold, tar], {})
     print(f"build: {peak / 1e6:,.0f} MB at its peak, in {seconds:.0f} s")
     print(f"holding {largest['name']}: {baseline / 1e6:,.0f} MB; ratio {peak / baseline:.2f}")
     sys.exit(peak >= LIMIT_BYTES)

@@ -4,6 +4,8 @@ Run it from the checkout: `python -m benchmarks.provision_speed [real] [fleet]`.
 micromamba on the PATH. The hosts are containers on this machine, reached by SSH on loopback.
 """
 
+import itertools
+import os
 import shlex
 import shutil
 import statistics
@@ -14,16 +16,18 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from benchmarks.build_memory import measure
 from gpurig.image.engine import Engine
 from gpurig.lock.mirrors import conda_channel, pypi_index
 from gpurig.store.http import ca_bundle
 from tests.support.hosts import bare_host, host_image
 from tests.support.python_repos import add_tiny_stack
-from tests.support.running import default_lock, gpurig
+from tests.support.running import GPURIG, default_lock, gpurig
 from tests.support.server import serve
 
 FLEET, ROUNDS = 10, 3
-TARGETS = {"first run / script": 1.0, "second run / first run": 0.25, "ten hosts / one": 5.0}
+TARGETS = {"first run / script": 0.7, "second run / first run": 0.1, "ten hosts / one": 5.0}
+CHILDREN_TIMES = ("children_user", "children_system")
 FLAGS = ["--no-driver", "--no-verify"]
 PYTHON = "apt-get -qq update; apt-get -qq install --no-install-recommends python3 python3-apt\n"
 
@@ -75,7 +79,8 @@ def fleet(engine, folder):
     with serve(folder) as server, host_image(engine, PYTHON) as image:
         env = {"GPURIG_CONDA_MIRROR": server.url, "GPURIG_PYPI_MIRROR": f"{server.url}/simple"}
         gpurig("provision", "--write-vars", "tiny.yml", cwd=folder, env=env).succeeded()
-        for count in [1, FLEET] * ROUNDS:
+        # Sampling the memory slows a run, so that has a round of its own.
+        for turn, count in itertools.product(range(ROUNDS + 1), times):
             with ExitStack() as running:
                 hosts = [
                     running.enter_context(bare_host(engine, folder, image)) for _ in range(count)
@@ -84,10 +89,23 @@ def fleet(engine, folder):
                     f"h{it.port} ansible_host=127.0.0.1 ansible_port={it.port}\n" for it in hosts
                 )
                 (folder / "hosts").write_text("".join(lines))
-                flags = ["--inventory", "hosts", "--key", hosts[0].key, *FLAGS, "--", "-u", "admin"]
-                run = partial(gpurig, "provision", *flags, cwd=folder, env=env | hosts[0].env)
+                flags = ["--spec", folder / "gpurig.yaml", "--inventory", folder / "hosts", *FLAGS]
+                flags += ["--key", hosts[0].key, "--", "-u", "admin"]
+                if turn == ROUNDS:
+                    controller_cost(count, flags, env | hosts[0].env)
+                    continue
+                run = partial(gpurig, "provision", *flags, env=env | hosts[0].env)
                 times[count].append(timed(f"{count} host(s)", lambda run=run: run().succeeded()))
     return {"ten hosts / one": statistics.median(times[FLEET]) / statistics.median(times[1])}
+
+
+def controller_cost(count, flags, env):
+    """Prints what gpurig, Ansible and ssh's clients use. The hosts are not their children."""
+    before = os.times()
+    peak, _, _ = measure([*GPURIG, "provision", *map(str, flags)], env)
+    after = os.times()
+    seconds = sum(getattr(after, it) - getattr(before, it) for it in CHILDREN_TIMES)
+    print(f"controller, {count} host(s): {seconds:.1f} s of processor time, {peak / 1e6:.0f} MB")
 
 
 def main(*chosen):

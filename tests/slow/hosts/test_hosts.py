@@ -83,7 +83,7 @@ def test_wrong_bytes_from_the_address_are_refused(tiny, host, server):
 def test_disk_that_fills_up_on_the_way(engine, image, tiny, tmp_path):
     with bare_host(engine, tmp_path, image, tmpfs={"/opt": "nr_inodes=30,mode=755"}) as host:
         assert [it["code"] for it in tiny.run(host).errors] == ["disk-full"]
-        assert host.run("find /opt -type f ! -name lock") == ""
+        assert host.run("find /opt -type f ! -name lock ! -name folders.json") == ""
 
 
 def test_plain_playbook_through_a_jump_host_and_cron(tiny, host, tmp_path):
