@@ -95,3 +95,8 @@ class FrameworkVersions(_Fields):
     def with_versions(self, versions: dict[str, Any]) -> Self:
         """A copy with other values for some fields, which need not be those of frameworks."""
         return replace(self, **versions)  # type: ignore[type-var]
+
+
+def weight_folders() -> list[str]:
+    """Return the hidden folders in a user's home that hold downloaded weights."""
+    return [".cache", *(name for member in FRAMEWORKS for name in member.caches.weights)]

@@ -97,6 +97,16 @@ class Binaries:
     role: tuple[str, str] | None = None
 
 
+@dataclass(frozen=True)
+class Caches:
+    """Hidden folders in the user's home, which `run` keeps from one run to the next."""
+
+    # Downloaded weights. Those within ~/.cache are kept already.
+    weights: tuple[str, ...] = ()
+    # Compiled kernels, by the variable that tells the framework where to put them.
+    kernels: Mapping[str, str] = field(default_factory=dict)
+
+
 class Software(Protocol):
     """The part of a stack that a framework may look at. `compat.stack.Stack` implements it."""
 
@@ -134,6 +144,7 @@ class Framework(Protocol):
     catalog: Catalog | None = None
     script: DeviceScript
     binaries: Binaries = Binaries()
+    caches: Caches = Caches()
     patches: tuple[Patch, ...] = ()
     bridges: tuple[Bridge, ...] = ()
     # How packages are compiled against it, if they can be.

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from typing import Any
 
-from gpurig.frameworks.base import DeviceScript, Framework, Package
+from gpurig.frameworks.base import Caches, DeviceScript, Framework, Package
 from gpurig.frameworks.catalog import Build, Catalog, Release
 from gpurig.frameworks.tables import (
     bounds_for,
@@ -55,6 +55,7 @@ class Mxnet(Framework):
         example="1.6.0",
         conda_names=("mxnet", "mxnet-gpu"),
     )
+    caches = Caches((".mxnet",))
     catalog = Catalog(_releases, bundles_cuda=False)
     script = DeviceScript(
         partial(device_source, "mxnet"),

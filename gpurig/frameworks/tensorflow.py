@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 
-from gpurig.frameworks.base import Binaries, DeviceScript, Framework, Package
+from gpurig.frameworks.base import Binaries, Caches, DeviceScript, Framework, Package
 from gpurig.frameworks.catalog import Build, Catalog, Release, nvcc_wheel
 from gpurig.frameworks.tables import (
     bounds_for,
@@ -48,6 +48,7 @@ class Tensorflow(Framework):
         aliases=("tensorflow-gpu", "tensorflow_gpu", "tf"),
         conda_names=("tensorflow", "tensorflow-gpu"),
     )
+    caches = Caches((".keras",))
     catalog = Catalog(_releases, bundles_cuda=False, majors_differ=True)
     script = DeviceScript(
         partial(device_source, "tensorflow"),

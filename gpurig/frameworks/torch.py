@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from gpurig.frameworks.base import Binaries, DeviceScript, Framework, Package, Patch
+from gpurig.frameworks.base import Binaries, Caches, DeviceScript, Framework, Package, Patch
 from gpurig.frameworks.catalog import (
     Build,
     BuildIndex,
@@ -113,6 +113,8 @@ class Torch(Framework):
         conda_names=("pytorch", "pytorch-gpu"),
         only_by_key=True,
     )
+    # Before 1.1 the hub used ~/.torch, and old releases compile in /tmp unless told otherwise.
+    caches = Caches((".torch",), {"TORCH_EXTENSIONS_DIR": ".torch_extensions"})
     companion = Package(
         key="torchvision",
         distribution="torchvision",

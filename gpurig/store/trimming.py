@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
+from gpurig.frameworks import weight_folders
 from gpurig.store.cache import IN_USE, MADE_HERE, PARTIAL, cache_root, exclusive_cache, remove
 
 
@@ -33,7 +34,7 @@ _FOLDERS = {
     "builds": (Worth.REMADE, _SHA256),
     "notebooks": (Worth.REMADE, rf"{_SHA256}(\.lock)?"),
     "kernels": (Worth.REMADE, _SHA256),
-    "weights": (Worth.DOWNLOAD, "cache|keras|torch|mxnet"),
+    "weights": (Worth.DOWNLOAD, "|".join(it[1:] for it in weight_folders())),
     "packed": (Worth.REMADE, _ANY),
     "logs": (Worth.REMADE, r".*-[0-9a-f]{12}\.log"),
     "audits": (Worth.REMADE, _ANY),

@@ -26,7 +26,10 @@ def test_site_builds_in_strict_mode(tmp_path):
 
 
 def test_page_of_commands_is_current():
-    assert commands.PAGE.read_text() == commands.page(), "run `invoke tables --offline`"
+    # Invoke gives out a flag's help only once in a process, and other tests may have taken it.
+    write = [sys.executable, "-c", "from maintenance.commands import page; print(page(), end='')"]
+    page = subprocess.check_output(write, cwd=CHECKOUT, text=True)
+    assert commands.PAGE.read_text() == page, "run `invoke tables --offline`"
 
 
 def test_commands_and_flags_exist():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.running import CHECKOUT, INVOKE, gpurig
 
-AREAS = "aws, engines, extensions, faults, frameworks, hosts, revive, toolkits"
+AREAS = "aws, daily, driver, engines, extensions, faults, frameworks, hosts, revive, toolkits"
 
 
 def dry_run(flags):
