@@ -1,11 +1,12 @@
 """Hosts that really boot: Debian 12 in QEMU, with GRUB, systemd, nouveau and sshd on loopback.
 
 Making the disk needs root, mmdebstrap and fdisk. It is kept beside the other test tools. KVM is
-used where it exists, unless GPURIG_TEST_ACCELERATOR=tcg asks for software emulation.
+used where the processor supports it, and software emulation elsewhere.
 """
 
 import hashlib
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -40,7 +41,7 @@ printf '[Match]\nName=en*\n[Network]\nAddress=10.0.2.15/24\nGateway={LOOPBACK}\n
     >/etc/systemd/network/qemu.network
 systemctl enable systemd-networkd
 systemctl disable apt-daily.timer apt-daily-upgrade.timer
-printf 'GRUB_TIMEOUT=0\nGRUB_CMDLINE_LINUX=console=ttyS0\n' >>/etc/default/grub
+printf 'GRUB_TIMEOUT=0\nGRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off"\n' >>/etc/default/grub
 
 # The tests' keys come from QEMU, so that one disk serves them all.
 cat >/etc/systemd/system/test-keys.service <<'END'
@@ -69,7 +70,8 @@ printf 'virtio_pci\nvirtio_blk\next4\n' >>/etc/initramfs-tools/modules
 
 # The oldest kernel in the archive, so that a test can upgrade it.
 oldest=$(apt-cache pkgnames linux-image-6.1. | grep -E '[0-9]-amd64$' | sort -V | head -n 1)
-apt-get -qq install --no-install-recommends "$oldest"
+# The driver would bring the compiler, which takes minutes to unpack under emulation.
+apt-get -qq install --no-install-recommends "$oldest" gcc make dpkg-dev
 """
 _PARTITION_BYTES = 1024 * 1024
 
@@ -87,10 +89,8 @@ class VirtualMachine(Host):
         return done.stdout
 
     def power_on(self, *arguments):
-        usual = "kvm" if os.access("/dev/kvm", os.R_OK | os.W_OK) else "tcg"
-        accelerator = os.environ.get("GPURIG_TEST_ACCELERATOR", usual)
         command = [
-            *("qemu-system-x86_64", "-accel", accelerator, "-cpu", "max", "-smp", "2", "-m", "3G"),
+            *("qemu-system-x86_64", *_processor(), "-smp", "2", "-m", "3G"),
             *("-display", "none", "-serial", f"file:{self.disk}.console"),
             # Killing QEMU loses the guest's own cache, as a power cut would.
             *("-drive", f"file={self.disk},if=virtio,format=raw"),
@@ -135,6 +135,15 @@ class VirtualMachine(Host):
         ssh = [self.folder / "bin/ssh", "-i", self.key, "-p", str(self.port)]
         ssh += ["-o", "ConnectTimeout=5", "-o", "ServerAliveInterval=30", "admin@127.0.0.1"]
         return subprocess.run([*ssh, command], capture_output=True, text=True, **options)
+
+
+def _processor():
+    # Within a virtual machine, /dev/kvm can be PVM's, which hangs on an ordinary kernel.
+    has_hardware = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    if has_hardware and os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return ["-accel", "kvm", "-cpu", "host"]
+    # Emulated vector instructions are slower than plain code.
+    return ["-accel", "tcg", "-cpu", "qemu64"]
 
 
 @contextmanager
