@@ -2,8 +2,9 @@
 
 from invoke import Context, task
 
+from gpurig.cli.launch import agrees, become
 from gpurig.cli.output import reported
-from gpurig.cli.run import HELP, REPEATED, agrees, become
+from gpurig.cli.run import HELP, REPEATED
 
 
 @task(

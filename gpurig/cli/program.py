@@ -1,8 +1,6 @@
 """The `gpurig` program, which offers the same tasks as `invoke` does in a checkout."""
 
-import os
 import re
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +22,7 @@ from gpurig.cli.bundle import bundle
 from gpurig.cli.check import check
 from gpurig.cli.clean import clean
 from gpurig.cli.doctor import doctor
+from gpurig.cli.entry import main as main
 from gpurig.cli.export import export
 from gpurig.cli.guide import GROUPS, USAGES
 from gpurig.cli.init import init
@@ -100,31 +99,7 @@ class _Program(Program):
                 raise BadInput.of("bad-flag", problem, remedy) from None
 
 
-def main() -> None:
-    _skip_ssh_library()
-    try:
-        try:
-            _run()
-        finally:
-            print(end="", flush=True)  # Unlike sys.stdout.flush(), works with stdout closed.
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python flushes again at exit, so discard the rest.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
-
-
-def _skip_ssh_library() -> None:
-    """Docker's library imports paramiko if it can, which doubles the time of a short build.
-
-    Only an engine with an ssh:// address needs it, which DOCKER_HOST or a context can give.
-    """
-    settings = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
-    has_contexts = os.path.isdir(f"{settings}/contexts")
-    if not has_contexts and not os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
-        sys.modules.setdefault("paramiko", None)  # type: ignore[arg-type]
-
-
-def _run() -> None:
+def run_tasks() -> None:
     tasks = Collection(*TASKS)
     if (answer := completion.answer(sys.argv[1:], tasks)) is not None:
         print(answer, end="")

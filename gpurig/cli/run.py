@@ -1,21 +1,9 @@
-"""The flags and the output of `gpurig run`, and what `shell` and `notebook` share with it."""
-
-import os
-import shlex
-import signal
-import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+"""The flags of `gpurig run`, most of which `shell` and `notebook` share."""
 
 from invoke import Context, task
 
 from gpurig.cli import flags
-from gpurig.cli.output import Result, reported, show
-
-if TYPE_CHECKING:
-    from gpurig.findings import Finding
-    from gpurig.run.docker_client import Process
-    from gpurig.run.request import RunOptions
+from gpurig.cli.launch import start
 
 REPEATED = ["mount", "env", "env_file", "port"]
 HELP = {
@@ -51,29 +39,4 @@ def run(
 
     lists = (env or (), env_file or (), port or ())
     options = RunOptions(image, spec, mount or (), gpus, shm_size, *lists, locked, trust)
-    start(context, flags.words(), options)
-
-
-def start(context: Context, words: Sequence[str], options: "RunOptions") -> None:
-    with reported(as_json=False) as result:
-        from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands.run import plan_run, prepare
-
-        plan = plan_run(words, options)
-        if context.config.run.dry:
-            result.lines.append(f"Would run {shlex.join(plan.request.command)} in {plan.image}.")
-            return
-        become(*prepare(plan, agrees, TerminalProgress()))
-
-
-def agrees(question: str) -> bool:
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
-        return False
-    print(f"{question}\nAllow this from now on? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def become(process: "Process", findings: list["Finding"]) -> NoReturn:
-    show(Result(findings), as_json=False, ok=True)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which a program inherits.
-    os.execvpe(process.arguments[0], process.arguments, os.environ | dict(process.variables))
+    start(flags.words(), options, context.config.run.dry)

@@ -3,8 +3,9 @@
 from invoke import Context, task
 
 from gpurig.cli import flags
+from gpurig.cli.launch import start
 from gpurig.cli.output import reported
-from gpurig.cli.run import HELP, IMAGE_HELP, REPEATED, start
+from gpurig.cli.run import HELP, IMAGE_HELP, REPEATED
 from gpurig.findings import BadInput
 
 
@@ -37,4 +38,4 @@ def shell(
     lists = (env or (), env_file or (), port or ())
     options = RunOptions(image, spec, mount or (), gpus, shm_size, *lists, locked, trust)
     words = flags.words() or (["bash"] if command is None else ["bash", "-c", command])
-    start(context, words, options)
+    start(words, options, context.config.run.dry)

@@ -161,6 +161,13 @@ def test_unchanged_build_needs_no_heavy_import():
     assert loaded.isdisjoint({"pydantic", "rattler", "rich", "elftools", "installer", "pytest"})
 
 
+def test_run_without_flags_does_not_load_invoke(tmp_path):
+    (tmp_path / "gpurig.yaml").write_text("cuda: 10.2\npython: 3.10\n")
+    ran = gpurig("run", "true", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1", "PATH": ""})
+    assert "Running an image needs the docker command." in ran.stderr
+    assert ("gpurig.commands.run" in ran.stderr, "invoke" in ran.stderr) == (True, False)
+
+
 @pytest.mark.parametrize("arguments", [["build-image", "--help"], ["check", "--json"]])
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_reader_that_has_gone_gives_no_traceback(arguments, unbuffered):

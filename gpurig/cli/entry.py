@@ -1,0 +1,43 @@
+"""Where the `gpurig` program starts. It imports no more than the command needs."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    _skip_ssh_library()
+    try:
+        try:
+            _run()
+        finally:
+            print(end="", flush=True)  # Unlike sys.stdout.flush(), works with stdout closed.
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python flushes again at exit, so discard the rest.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+
+
+def _skip_ssh_library() -> None:
+    """Docker's library imports paramiko if it can, which doubles the time of a short build.
+
+    Only an engine with an ssh:// address needs it, which DOCKER_HOST or a context can give.
+    """
+    settings = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
+    has_contexts = os.path.isdir(f"{settings}/contexts")
+    if not has_contexts and not os.environ.get("DOCKER_HOST", "").startswith("ssh:"):
+        sys.modules.setdefault("paramiko", None)  # type: ignore[arg-type]
+
+
+def _run() -> None:
+    name, *words = sys.argv[1:] or [""]
+    # With no flags there is nothing for Invoke to parse, and loading it would delay every command.
+    if name == "run" and words and not words[0].startswith("-"):
+        from gpurig.cli.launch import start
+        from gpurig.run.request import RunOptions
+
+        start(words, RunOptions(), dry=False)
+    else:
+        from gpurig.cli.program import run_tasks
+
+        run_tasks()
