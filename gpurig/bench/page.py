@@ -2,10 +2,12 @@
 
 import base64
 import io
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from gpurig.bench.cases import CPU, MILLISECONDS, CaseResult, Run
@@ -98,6 +100,9 @@ def _plot(results: Sequence[CaseResult]) -> str:
     caption = f"{unit}, {'lower' if unit == MILLISECONDS else 'higher'} is better"
     axes.set_xlabel(caption + (f" (the first {_MOST_BARS})" if results[_MOST_BARS:] else ""))
     picture = io.BytesIO()
-    figure.savefig(picture, format="svg", metadata={"Date": None})
+    # The browser draws the text, since matplotlib's own font lacks many scripts.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(picture, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
     return f'<img alt="Medians in {escape(caption)}" src="{source}">'

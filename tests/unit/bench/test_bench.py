@@ -1,5 +1,7 @@
+import base64
 import csv
 import json
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -171,14 +173,17 @@ def test_slowdown_beyond_the_noise(old, new, codes):
     assert [finding.code for finding in comparison(old, new)] == codes
 
 
-def test_options_arrive_as_typed(config, bench):
+def test_options_arrive_as_typed(config, bench, tmp_path):
     options = "learningRate: 1E-3\n  shape: [[3, 224]]\n  id: '7'\n  Max-Steps: +2\n  label: 日本"
     config(f"repeats: 3\ndevices: cpu\nworkloads:\n- file: mine.py\n  {options}\n  How: fine")
     typed = {"learningRate": 0.001, "shape": [3, 224], "id": "7", "Max-Steps": 2, "label": "日本"}
     ran = bench().succeeded()
     [result] = ran.json["results"]
     assert result["details"]["saw"] == f"cpu 1 { {**typed, 'How': 'fine'}!r}"
-    assert 'label="日本"' in ran.stderr
+    assert ('label="日本"' in ran.stderr, "Glyph" in ran.stderr) == (True, False)
+    [page] = tmp_path.rglob("report.html")
+    picture = base64.b64decode(re.findall('base64,([^"]*)', page.read_text())[0]).decode()
+    assert re.search("<text[^<]*日本", picture)
 
 
 def test_files_of_one_name_both_run_and_a_failure_stops_neither(config, bench, tmp_path):
