@@ -44,6 +44,12 @@ def here(lock, tmp_path):
     return lambda *words: gpurig(*words, cwd=tmp_path / "data", env=NO_ENGINE)
 
 
+def test_named_command_cannot_be_empty(tmp_path):
+    (tmp_path / "gpurig.yaml").write_text("cuda: 10.2\npython: 3.10\nrun:\n  commands:\n    train:")
+    ran = gpurig("run", "train", cwd=tmp_path, env=NO_ENGINE)
+    assert (ran.status, "5: commands: 'train' has nothing to run." in ran.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [
