@@ -134,7 +134,7 @@ def _commands(node: Node | None, problems: Problems) -> dict[str, str]:
             problem = f"commands: {quoted(name.text)} is repeated, or is not one word."
             problems.add("spec-bad-value", name.line, problem, "Rename it.")
         commands[name.text] = read_value("run", value, project_values.command, problems)
-        if value.kind == "scalar" and not value.text.strip():
+        if not (value.children or value.text.strip()):
             problem = f"commands: {quoted(name.text)} has nothing to run."
             problems.add("spec-bad-value", name.line, problem, "Write its command after the colon.")
     return commands
