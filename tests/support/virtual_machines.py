@@ -150,7 +150,7 @@ def _processor():
 def virtual_machine(folder, base=None):
     """Boots a copy of the disk `base`, by default that of a bare host."""
     with scratch() as work:
-        copy_disk(base or bare_disk(), work / "disk")
+        copy_disk(base or debian_disk(), work / "disk")
         with _booted(folder, work / "disk") as machine:
             yield machine
 
@@ -174,25 +174,26 @@ def _booted(folder, disk, *arguments):
             machine.cut_power()
 
 
-def bare_disk():
+def debian_disk(name="bare", script=""):
+    """`script` runs in the new system before its first boot, at this machine's own speed."""
     # Old kernels leave the archive, so a disk is made again each month.
-    recipe = (_PACKAGES, _SETUP, MIRROR, time.strftime("%Y-%m"))
-    disk = TOOLS / f"debian-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.disk"
+    recipe = (_PACKAGES, _SETUP + script, MIRROR, time.strftime("%Y-%m"))
+    disk = TOOLS / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.disk"
     TOOLS.mkdir(exist_ok=True)
-    with file_lock(TOOLS / "debian-disk.lock"):
+    with file_lock(TOOLS / f"{name}-disk.lock"):
         if not disk.exists():
-            for stale in TOOLS.glob("debian-*.disk"):
+            for stale in TOOLS.glob(f"{name}-*.disk"):
                 stale.unlink()
             with scratch() as work:
-                _make_disk(work, disk.with_suffix(".partial"))
+                _make_disk(work, disk.with_suffix(".partial"), _SETUP + script)
             disk.with_suffix(".partial").rename(disk)
     return disk
 
 
-def _make_disk(work, disk):
+def _make_disk(work, disk, script):
     root = work / "root"
-    (work / "setup").write_text(_SETUP)
-    hook = f'--customize-hook=chroot "$1" sh -e <{work}/setup'
+    (work / "setup").write_text(script)
+    hook = f'--customize-hook=chroot "$1" sh -ec "$(cat {work}/setup)"'
     source = f"deb {MIRROR} bookworm main"
     _run(
         "mmdebstrap", "--variant=minbase", f"--include={_PACKAGES}", hook, "bookworm", root, source

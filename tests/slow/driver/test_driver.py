@@ -2,13 +2,21 @@
 
 Only the card is faked: as an entry on the PCI bus, and by an nvidia-smi that answers once the real
 module has got as far as looking for a device.
+
+Under emulation each build of the module takes hours. So the life is lived twice: from a bare host,
+and from one on which the packages were installed and the modules built before its first boot.
+`-k built` chooses the second.
 """
+
+import shlex
 
 import pytest
 
+from gpurig import shipped
+from tests.support.debian_programs import MIRROR
 from tests.support.provisioning import SPEC, Provisioner
 from tests.support.running import gpurig
-from tests.support.virtual_machines import virtual_machine
+from tests.support.virtual_machines import debian_disk, virtual_machine
 
 pytestmark = pytest.mark.xdist_group("virtual_machines")
 
@@ -28,13 +36,31 @@ mount -t tmpfs none /sys/bus/pci/devices
 mkdir /sys/bus/pci/devices/0000:00:1e.0; cd /sys/bus/pci/devices/*
 echo 0x10de >vendor; echo 0x030200 >class; echo 0x102d >device
 """
+NOTE = shlex.quote((shipped.ANSIBLE / "roles/plugins/files/note_packages.sh").read_text())
+# This is how a run leaves a host if it is killed once apt has finished.
+BUILT = f"""
+kernel=${{oldest#linux-image-}}
+packages="dkms linux-headers-$kernel linux-headers-amd64 nvidia-persistenced
+    nvidia-tesla-470-kernel-dkms nvidia-tesla-470-smi libnvidia-tesla-470-cuda1
+    libnvidia-tesla-470-cfg1"
+sh -c {NOTE} +driver $packages
+sh -c {NOTE} +ansible python3 python3-apt
+cp /boot/initrd.img-$kernel /tmp
+echo 'deb {MIRROR} bookworm contrib non-free' >/etc/apt/sources.list.d/driver.list
+apt-get -qq update
+apt-get -qq install --no-install-recommends $packages python3 python3-apt
+rm /etc/apt/sources.list.d/driver.list
+dkms autoinstall -k "$kernel"
+mv /tmp/initrd.img-$kernel /boot
+"""
 LOAD = "modprobe nvidia 2>&1 || :"
 NOUVEAU = "grep -c ^nouveau /proc/modules || :"
 
 
-@pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    with virtual_machine(tmp_path_factory.mktemp("machine")) as booted:
+@pytest.fixture(scope="module", params=["built", "bare"])
+def machine(request, tmp_path_factory):
+    disk = debian_disk("built", BUILT) if request.param == "built" else debian_disk()
+    with virtual_machine(tmp_path_factory.mktemp("machine"), disk) as booted:
         booted.run(STAND_IN)
         yield booted
 
@@ -50,13 +76,16 @@ def changes(ran):
     return ran.succeeded().json["hosts"][0]["changed"]
 
 
-def test_first_run_with_a_power_cut_and_a_reboot(machine, provision):
+def test_power_cut_in_the_middle_of_the_driver(machine, provision):
     assert machine.run(NOUVEAU) == "1\n"
-    building = "ls /var/lib/dkms/nvidia*/*/build/nvidia/*.o"
-    cut = machine.cut_power_when(building, lambda: provision(*K80, "--reboot"))
-    assert cut.status == 3
-
+    # DKMS is compiling, or else the initramfs is being written.
+    busy = "ls /var/lib/dkms/nvidia*/*/build/nvidia/*.o || ls /boot/initrd.img-*.new"
+    assert machine.cut_power_when(busy, lambda: provision(*K80, "--reboot")).status == 3
     machine.power_on()
+    assert machine.run(NOUVEAU) == "1\n"
+
+
+def test_first_run_reboots_and_resumes(machine, provision):
     boot = machine.boot_id
     ran = provision(*K80, "--reboot").succeeded()
     assert (machine.boot_id != boot, machine.run(NOUVEAU)) == (True, "0\n")
