@@ -224,8 +224,9 @@ class Engine:
     def _send(self, archive: Iterator[bytes], tag: str) -> None:
         messages = list(self.client.api.load_image(archive, quiet=True))
         for message in messages:
-            if "error" in message:
-                raise DockerException(message["error"])
+            # The library passes on the body of an HTTP error, as Podman gives, like any message.
+            if error := message.get("error") or message.get("message"):
+                raise DockerException(error)
             # containerd's store reports this as ordinary output, and keeps the tag.
             if message.get("stream", "").startswith("Error unpacking"):
                 raise DockerException(message["stream"].strip())

@@ -80,24 +80,30 @@ def test_verify_runs_its_checks_and_claims_no_gpu(tiny):
     assert not failed & {"debian_packages_match_the_lock", "shell_has_the_variables[login]"}
 
 
-def test_shell_writes_as_the_caller(other, tiny):
+@pytest.fixture
+def shell_env(other, tiny):
+    """A rootless engine must be able to read the cache, since parts of it are mounted."""
+    return tiny.env | {"GPURIG_CACHE": str(other.home / "cache")}
+
+
+def test_shell_writes_as_the_caller(other, shell_env):
     (here := other.home / "work").mkdir()
     os.chown(here, owner := STRANGER if "rootless" in other.kind else 0, 0)
     flags = ["shell", "--image", "tiny:v1", "--command", "cat >out; small; exit 7"]
-    ran = gpurig(*flags, input="typed", cwd=here, env=tiny.env)
+    ran = gpurig(*flags, input="typed", cwd=here, env=shell_env)
     assert (ran.status, ran.stdout) == (7, "small 1.0\n"), ran.stderr
     assert ((here / "out").read_text(), (here / "out").stat().st_uid) == ("typed", owner)
 
 
-def test_a_chosen_gpu_is_passed_in_or_refused(other, tiny):
+def test_a_chosen_gpu_is_passed_in_or_refused(other, shell_env):
     flags = ["shell", "--image", "tiny:v1", "--gpus", "0", "--command", "echo $CARD"]
-    refused = gpurig(*flags, env=tiny.env, cwd=other.home)
+    refused = gpurig(*flags, env=shell_env, cwd=other.home)
     assert (refused.status, "cannot pass in a GPU" in refused.stderr) == (3, True), refused.stderr
     if "podman" in other.kind:
         card = {"name": "0", "containerEdits": {"env": ["CARD=first"]}}
         spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": [card]}
         (other.home / "cdi/nvidia.json").write_text(json.dumps(spec))
-        assert gpurig(*flags, env=tiny.env, cwd=other.home).succeeded().stdout == "first\n"
+        assert gpurig(*flags, env=shell_env, cwd=other.home).succeeded().stdout == "first\n"
 
 
 def test_an_edit_leaves_no_dangling_image(other, tiny, tiny_project):
