@@ -67,6 +67,8 @@ def apptainer_process(image: Path, request: Request) -> Process:
     variables = {"PYTHONNOUSERSITE": "1", **request.variables}
     variables |= {} if gpus == "all" else {"CUDA_VISIBLE_DEVICES": "" if gpus == "none" else gpus}
     flags = ["--cleanenv", "--no-eval", f"--pwd={request.folder}", *["--nv"] * (gpus != "none")]
+    # For root, Apptainer would ask for every capability, and stop on a machine that lacks one.
+    flags += ["--no-privs"] * (os.getuid() == 0)
     arguments = [
         program(),
         "exec",
