@@ -167,6 +167,9 @@ def requirement(text: str) -> str:
         if len(text) > _LONGEST_REQUIREMENT or not text.isprintable():
             raise InvalidRequirement
         parsed = Requirement(text)
+        # The library expands escapes in a marker, and the result must be readable in turn.
+        if not str(parsed).isprintable():
+            raise InvalidRequirement
     except (InvalidRequirement, RecursionError):
         raise BadValue(f"{quoted(text)} is not a pip requirement.", example) from None
     parsed.name = canonicalize_name(parsed.name)

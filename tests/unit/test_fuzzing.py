@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from gpurig.audit.reading.paths import read_path
@@ -100,6 +100,7 @@ def answered(files):
 
 
 @given(edited(TEXTS["gpurig.yaml"]))
+@example(b"cuda: 10.2\npython: 3.8\npip:\n- scipy; os_name == '\\ud800'\n")
 def test_spec(raw):
     with answered({"gpurig.yaml": raw, "requirements.txt": "", "setup.py": ""}) as folder:
         open_project(str(folder))
