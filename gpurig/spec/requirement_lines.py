@@ -1,5 +1,6 @@
 """Parses one line of a requirements file, as pip reads it."""
 
+import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -194,8 +195,9 @@ def _at_path(place: str, folders: Sequence[Path]) -> Line:
     assert found
     written = unquote(urlsplit(found[1]).path) if found[1].startswith("file:") else found[1]
     for path in (folder / user_path(written.replace("\\", "/")) for folder in folders):
-        is_archive = path.is_file() and path.name.endswith(ARCHIVES)
-        if is_archive or any((path / name).is_file() for name in PROJECT_FILES):
+        # Unlike Path's method, this one answers for a name that is too long, too.
+        is_archive = os.path.isfile(path) and path.name.endswith(ARCHIVES)
+        if is_archive or any(os.path.isfile(path / name) for name in PROJECT_FILES):
             return Line(name=_name_of_wheel(written), extras=found[2] or "", path=path.resolve())
     raise BadValue(
         f"{quoted(written)} is neither an archive nor a folder with a setup.py or pyproject.toml.",

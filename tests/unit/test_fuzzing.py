@@ -107,6 +107,7 @@ def test_spec(raw):
 
 
 @given(one_edited("requirements.txt", "environment.yml"))
+@example(("requirements.txt", b"a @" + b"a" * 300))
 def test_requirements(file):
     spec = f"cuda: 10.2\npython: 3.8\nrequirements: {file[0]}"
     with answered(dict([file]) | {"gpurig.yaml": spec, "setup.py": ""}) as folder:
