@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.hosts import bare_host, host_image
-from tests.support.provisioning import READY, SITE, SPEC, Provisioner, with_tiny_archive
+from tests.support.hosts import host_image
+from tests.support.provisioning import READY, SITE, SPEC, with_tiny_archive
 
 FILES = "find /opt/gpurig /usr/local/cuda -type f -exec sha256sum {} + | sort"
 # The package `small` makes an account and deletes a file, which apt cannot undo.
@@ -21,14 +21,7 @@ def image(engine, tiny_mirrors):
 
 
 @pytest.fixture
-def host(engine, image, tmp_path):
-    with bare_host(engine, tmp_path, image) as running:
-        yield running
-
-
-@pytest.fixture
-def tiny(tiny_project, tiny_env):
-    tiny = Provisioner(tiny_project, tiny_env)
+def tiny(tiny):
     tiny.edit(FIRST)
     return tiny
 

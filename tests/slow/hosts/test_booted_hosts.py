@@ -7,7 +7,7 @@ import pytest
 
 from gpurig.store.store import file_sha256
 from tests.support.container_toolkit import serve_container_toolkit
-from tests.support.provisioning import SPEC, Provisioner, with_tiny_archive
+from tests.support.provisioning import SPEC, with_tiny_archive
 from tests.support.virtual_machines import LOOPBACK, PASSWORD, virtual_machine
 
 pytestmark = pytest.mark.xdist_group("virtual_machines")
@@ -23,11 +23,6 @@ def machine(tiny_mirrors, tmp_path_factory):
     with virtual_machine(tmp_path_factory.mktemp("machine")) as booted:
         booted.run(with_tiny_archive(tiny_mirrors).replace("127.0.0.1", LOOPBACK))
         yield booted
-
-
-@pytest.fixture
-def tiny(tiny_project, tiny_env):
-    return Provisioner(tiny_project, tiny_env)
 
 
 def test_check_changes_nothing_on_a_bare_host(tiny, machine):

@@ -14,7 +14,7 @@ import pytest
 from gpurig import shipped
 from tests.support.container_toolkit import serve_container_toolkit
 from tests.support.hosts import bare_host, host_image
-from tests.support.provisioning import READY, SITE, SPEC, Provisioner, with_tiny_archive
+from tests.support.provisioning import READY, SITE, SPEC, with_tiny_archive
 from tests.support.running import GPURIG, gpurig
 
 FILES = "cd /opt/gpurig; find . -type f -exec sha256sum {} + | sort"
@@ -24,17 +24,6 @@ FILES = "cd /opt/gpurig; find . -type f -exec sha256sum {} + | sort"
 def image(engine, tiny_mirrors):
     with host_image(engine, with_tiny_archive(tiny_mirrors) + READY) as made:
         yield made
-
-
-@pytest.fixture
-def host(engine, image, tmp_path):
-    with bare_host(engine, tmp_path, image) as running:
-        yield running
-
-
-@pytest.fixture
-def tiny(tiny_project, tiny_env):
-    return Provisioner(tiny_project, tiny_env)
 
 
 def written(tiny, server, *flags):
