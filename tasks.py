@@ -28,7 +28,8 @@ def _run(context: Context, program: str, *arguments: str) -> None:
 
 @task(
     auto_shortflags=False,
-    optional=["slow"],
+    # Invoke refuses an optional value that is also a task's name, as `revive` is. A list takes any.
+    iterable=["slow"],
     help={
         "quick": "Run only the fast tests, which need no network, Docker engine or root.",
         "slow": f"Run one area's real builds instead: {', '.join(SLOW_AREAS)}. "
@@ -37,15 +38,18 @@ def _run(context: Context, program: str, *arguments: str) -> None:
     },
 )
 def test(
-    context: Context, quick: bool = False, slow: str | bool | None = None, require_gpu: bool = False
+    context: Context, quick: bool = False, slow: list[str] | None = None, require_gpu: bool = False
 ) -> None:
     """Run the unit and integration tests. They build and verify the default image."""
-    if quick and slow is not None:
+    areas = slow or []
+    is_slow = bool(areas) or "--slow" in sys.argv
+    if quick and is_slow:
         raise Exit("error: --quick and --slow are different tiers. Choose one.", code=2)
-    if isinstance(slow, str) and slow not in SLOW_AREAS:
-        raise Exit(f"error: no slow area {slow!r}. The areas: {', '.join(SLOW_AREAS)}.", code=2)
-    if slow:
-        chosen = ["tests/slow" if slow is True else f"tests/slow/{slow}", "--durations=10"]
+    for area in areas:
+        if area not in SLOW_AREAS:
+            raise Exit(f"error: no slow area {area!r}. The areas: {', '.join(SLOW_AREAS)}.", code=2)
+    if is_slow:
+        chosen = [*([f"tests/slow/{area}" for area in areas] or ["tests/slow"]), "--durations=10"]
     else:
         chosen = ["tests/unit", "--quick"] if quick else []
     in_two_processes = ["--numprocesses=2", "--dist=loadgroup"]

@@ -15,7 +15,8 @@ def dry_run(flags):
     ("flags", "expected"),
     [
         ("--quick", {"tests/unit", "--quick"}),
-        ("--slow hosts", {"tests/slow/hosts"}),
+        *((f"--slow {area}", {f"tests/slow/{area}"}) for area in AREAS.split(", ")),
+        ("--slow", {"tests/slow"}),
         ("--slow --require-gpu", {"tests/slow", "--require-gpu"}),
     ],
 )
