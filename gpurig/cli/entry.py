@@ -29,10 +29,17 @@ def _skip_ssh_library() -> None:
         sys.modules.setdefault("paramiko", None)  # type: ignore[arg-type]
 
 
+def _has_invoke_settings() -> bool:
+    """Invoke's variables and files can ask for a dry run."""
+    stems = ("/etc/invoke", os.path.expanduser("~/.invoke"))
+    files = (f"{stem}.{ending}" for stem in stems for ending in ("yaml", "yml", "json", "py"))
+    return any(it.startswith("INVOKE_") for it in os.environ) or any(map(os.path.exists, files))
+
+
 def _run() -> None:
     name, *words = sys.argv[1:] or [""]
     # With no flags there is nothing for Invoke to parse, and loading it would delay every command.
-    if name == "run" and words and not words[0].startswith("-"):
+    if name == "run" and words and not words[0].startswith("-") and not _has_invoke_settings():
         from gpurig.cli.launch import start
         from gpurig.run.request import RunOptions
 

@@ -162,6 +162,14 @@ def test_words_arrive_as_given(here, start):
     assert shlex.split(ran.stdout)[2:-2] == words
 
 
+@pytest.mark.parametrize("in_file", [True, False])
+def test_invokes_settings_can_make_a_run_dry(here, tmp_path, in_file):
+    write_files(tmp_path, {"home/.invoke.yaml": "run: {dry: true}"})
+    env = {"HOME": str(tmp_path / "home")} if in_file else {"INVOKE_RUN_DRY": "1"}
+    ran = gpurig("run", "python", cwd=tmp_path, env=env | NO_ENGINE).succeeded()
+    assert ran.stdout.startswith("Would run python")
+
+
 def test_the_run_section_changes_no_hash(here, tmp_path):
     spec = tmp_path / "gpurig.yaml"
     before = open_project(str(spec)).spec.sha256
