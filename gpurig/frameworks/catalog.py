@@ -90,6 +90,8 @@ class BuildIndex:
     distributions: tuple[str, ...]
     # By release, a folder that lies between the index and those for each CUDA.
     folders: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The variables by which uv itself would choose a folder, against the spec.
+    uv_variables: tuple[str, ...] = ()
 
     def folder(self, release: str, tag: str) -> str:
         """The folder that has the build of a release with a tag such as cu111."""

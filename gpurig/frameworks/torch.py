@@ -132,6 +132,7 @@ class Torch(Framework):
             ("torch", "torchvision", "torchaudio"),
             # torch 1.8.2, and the torchvision that goes with it.
             dict.fromkeys(("1.8.2", "0.9.2"), "lts/1.8"),
+            ("UV_TORCH_BACKEND",),
         ),
         Faults(
             cpu_only=Fault("torch-cpu-only", "Torch not compiled with CUDA enabled"),

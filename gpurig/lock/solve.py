@@ -8,6 +8,7 @@ from pathlib import Path
 from gpurig.findings import BadInput
 from gpurig.frameworks import FRAMEWORKS, features_for
 from gpurig.frameworks.base import Framework
+from gpurig.lock.additions import with_additions
 from gpurig.lock.bridges import bridges_for, lock_compiler
 from gpurig.lock.conda import python_packages, solve_conda, versions_as_of, with_driver_stub
 from gpurig.lock.consistency import system_names
@@ -23,15 +24,12 @@ from gpurig.lock.model import (
     CondaLock,
     DebianLock,
     Lock,
-    LockedStep,
-    Package,
     PypiLock,
-    PythonPackages,
     Source,
     json_sha256,
 )
-from gpurig.lock.python import lock_python, unsolvable, uv_for
-from gpurig.lock.python_solver import PythonSolver, ResolveRequest, SourceMetadata
+from gpurig.lock.python import lock_python, uv_for
+from gpurig.lock.python_solver import PythonSolver, SourceMetadata
 from gpurig.lock.requests import (
     compiler_requests,
     conda_requests,
@@ -41,8 +39,8 @@ from gpurig.lock.requests import (
     stub_packages,
 )
 from gpurig.lock.sources.project import ProjectSources
-from gpurig.lock.uv import NoSolution
-from gpurig.spec.model import Spec, Step
+from gpurig.lock.steps import lock_step
+from gpurig.spec.model import Spec
 from gpurig.spec.requirements import UNUSABLE_HASH, Requirements
 from gpurig.store.store import Store
 from gpurig.toolkits import TOOLKITS, needs_debs
@@ -308,96 +306,3 @@ class _PythonAndStepsLocker:
         self._store.progress.say("Solving the Debian packages of a build")
         updates, debian = self._spec.security_updates, self._lock.debian
         return solve_debian(requests, updates, debian, self._store, self._run_on_base, toolkit)
-
-
-def with_additions(new: Lock, earlier: Lock | None) -> Lock:
-    """Mark the Debian packages and wheels that a relock added, so that they get separate layers.
-
-    The big layers can then be reused. Nothing is marked where the packages beneath them changed, or
-    if the spec has a base image.
-    """
-    if earlier is None or new.base:
-        return new
-    debs: tuple[str, ...] = ()
-    wheels: tuple[str, ...] = ()
-    if earlier.debian.base == new.debian.base:
-        debs = _added_names(earlier.debian.extra, earlier.debian.added, new.debian.extra)
-    if earlier.conda == new.conda:
-        wheels = _added_names(earlier.pypi.wheels, earlier.pypi.added, new.pypi.wheels)
-    fields = {
-        "debian": new.debian.model_copy(update={"added": debs}),
-        "pypi": new.pypi.model_copy(update={"added": wheels}),
-    }
-    return new.model_copy(update=fields)
-
-
-def _added_names(
-    old: Sequence[Package], added: Sequence[str], new: Sequence[Package]
-) -> tuple[str, ...]:
-    """Return the names of the packages in `new` that are not in the original layer.
-
-    The original layer holds the packages of `old` that are not named in `added`. If one of them
-    moved, the result is empty: that layer is rebuilt anyway, and may need a new package.
-    """
-    original = {package.sha256 for package in old if package.name not in added}
-    if not original or not original <= {package.sha256 for package in new}:
-        return ()
-    return tuple(package.name for package in new if package.sha256 not in original)
-
-
-def lock_step(
-    step: Step,
-    source: Archive | None,
-    spec: Spec,
-    lock: Lock,
-    earlier: LockedStep | None,
-    solver: PythonSolver,
-    solve_debs: Callable[[tuple[str, ...]], DebianLock],
-) -> LockedStep:
-    """Pin the packages that a step needs in addition to `lock`, the environment that it runs in.
-
-    The packages of `earlier` are reused if the inputs that they were resolved from are unchanged.
-    """
-    debs = {deb.sha256 for deb in lock.debian.base + lock.debian.extra}
-    versions = {it.name: it.version for it in lock.pypi.installed.packages}
-    digest = json_sha256(
-        step.apt and (step.apt, sorted(debs)),
-        step.pip and (step.pip, versions, lock.python),
-        step.conda,
-        spec.as_of,
-    )
-    locked = LockedStep(name=step.name, source=source, run=step.run, given=digest)
-    if earlier and earlier.given == digest:
-        return earlier.model_copy(update={"source": source, "run": step.run})
-    if step.apt:
-        solved = solve_debs(tuple(sorted({*spec.apt, *step.apt})))
-        missing = tuple(deb for deb in solved.base + solved.extra if deb.sha256 not in debs)
-        locked = locked.model_copy(update={"debs": missing})
-    if step.conda:
-        kept = earlier.conda.packages if earlier and earlier.conda else ()
-        locked = locked.model_copy(update={"conda": solve_conda(step.conda, kept)})
-    if step.pip:
-        kept_versions = {it.name: it.version for it in earlier.python.packages} if earlier else {}
-        request = ResolveRequest(step.pip, preferred=kept_versions)
-        try:
-            locked = locked.model_copy(update={"python": _resolve_additions(lock, request, solver)})
-        except NoSolution as error:
-            raise unsolvable(f"In the step {step.name}: {error}", lock.python, spec) from None
-    return locked
-
-
-def _resolve_additions(lock: Lock, request: ResolveRequest, solver: PythonSolver) -> PythonPackages:
-    """Resolve a request without moving the lock's Python packages, and return only the new ones.
-
-    A package from a URL or a path, or with a local version such as +cu113, is excluded instead of
-    constrained, because the index may not have it.
-    """
-    installed = lock.pypi.installed.packages
-    not_on_index = [it.name for it in installed if it.origin or "+" in it.version]
-    constraints = [f"{it.name}=={it.version}" for it in installed if it.name not in not_on_index]
-    solved, _ = solver.solve(replace(request, constraints=constraints, excludes=not_on_index))
-    names = {it.name for it in installed}
-    return PythonPackages(
-        wheels=tuple(it for it in solved.wheels if it.name not in names),
-        sources=tuple(it for it in solved.sources if it.name not in names),
-    )

@@ -41,7 +41,8 @@ _GUARD = "import os, sys; sys.flags.isolated or os._exit(1)\n"
 # The user's variables that would change a solution, or keep uv from reading gpurig's settings.
 _OVERRULING = re.compile(
     r"UV_(INDEX_URL|EXCLUDE(_NEWER.*)?|RESOLUTION|PRERELEASE|FORK_STRATEGY|(BUILD_)?CONSTRAINT"
-    r"|OVERRIDE|NO_(SOURCES|BINARY|BUILD).*|.*_BACKEND|PROJECT|WORKING_DIR|CONFIG_FILE|NO_CONFIG)"
+    r"|OVERRIDE|NO_(SOURCES|BINARY|BUILD).*|PROJECT|WORKING_DIR|CONFIG_FILE|NO_CONFIG)"
+    + "".join(f"|{name}" for index in INDEXES for name in index.uv_variables)
 )
 _ANY_DAY = "--exclude-newer=false"
 _TAGGED = re.compile(r"([\w.-]+)==([0-9.]+)\+(cu[0-9]+)")

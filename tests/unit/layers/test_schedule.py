@@ -6,7 +6,7 @@ import pytest
 
 from gpurig.layers.plan import LayerPlan, plan_layers
 from gpurig.layers.schedule import Schedule
-from gpurig.lock.solve import with_additions
+from gpurig.lock.additions import with_additions
 from tests.support.running import default_lock
 
 FIRST, SECOND, *_ = default_lock().pypi.wheels

@@ -81,6 +81,7 @@ def test_a_hash_that_cannot_be_checked_stops_the_solver(lock, given):
     "variables",
     [
         {"UV_NO_CONFIG": "1"},
+        {"UV_TORCH_BACKEND": "none such"},
         {"UV_CONFIG_FILE": "{}/uv/uv.toml"},
         {"XDG_CONFIG_HOME": "{}"},
         {"UV_EXCLUDE_NEWER": "2030-01-01", "UV_RESOLUTION": "lowest"},
