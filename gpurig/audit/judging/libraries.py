@@ -131,7 +131,7 @@ def _duplicates(system: System) -> Iterator[Finding]:
     for name, found in sorted(copies.items()):
         if len(found) > 1:
             sizes = [system.files[path].size for path in found.values()]
-            folders = [posixpath.dirname(path) for path in found.values()]
+            folders = list(dict.fromkeys(map(posixpath.dirname, found.values())))
             yield Finding(
                 "duplicate-library",
                 "note",
