@@ -1,16 +1,20 @@
 """Where the `gpurig` program starts. It imports no more than the command needs."""
 
+import gc
 import os
 import signal
 import sys
 
 
 def main() -> None:
+    # Imports make many objects that stay. Searching them for cycles is a sixth of a short command.
+    gc.set_threshold(100_000)
     _skip_ssh_library()
     try:
         try:
             _run()
         finally:
+            gc.freeze()  # Python would search them once more as it exits.
             print(end="", flush=True)  # Unlike sys.stdout.flush(), works with stdout closed.
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python flushes again at exit, so discard the rest.

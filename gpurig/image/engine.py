@@ -86,6 +86,12 @@ class Engine:
                     return self._send(archive_chunks(image, tag, omitted=held), tag)
             return self._send(archive_chunks(image, tag), tag)
 
+    def bytes_to_send(self, image: Image) -> int:
+        """Return the size of the image's layers that the engine lacks."""
+        with engine_errors("listing images"):
+            held = self._held_layers(image)
+        return sum(it.size for it in image.layers if it.digest not in held)
+
     @contextmanager
     def loaded(self, image: Image) -> Iterator[str]:
         """Load an image for the length of the context, and yield a name by which to run it."""

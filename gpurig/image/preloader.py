@@ -43,7 +43,7 @@ class Preloader:
             return
         # A failure is ignored, since the load of the whole image will meet it and report it.
         with suppress(GpurigError):
-            if self._engine.reuses_layers:
-                image = make_image(layers, {"Labels": {LABEL: "preload"}})
+            image = make_image(layers, {"Labels": {LABEL: "preload"}})
+            if self._engine.reuses_layers and self._engine.bytes_to_send(image) >= _WORTH_BYTES:
                 self._tags.enter_context(self._engine.loaded(image))
         self._loaded = len(layers)

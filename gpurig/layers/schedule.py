@@ -45,8 +45,7 @@ class Schedule:
         """
         sys.setswitchinterval(_SWITCH_SECONDS)
         work = partial(self._work, build, on_built)
-        # One core is left for Docker, which loads the finished layers one after another meanwhile.
-        count = min(max(len(os.sched_getaffinity(0)) - 1, 1), _MOST_WORKERS)
+        count = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
         # The download thread is never joined, since a stalled server could block it.
         self._start(partial(download, self._arrived, self._stopped))
         workers = [self._start(partial(work, sandboxed=False)) for _ in range(count)]

@@ -1,9 +1,11 @@
 """Runs uv's resolver, which is never allowed to run a package's own code."""
 
+import hashlib
 import json
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 import tomllib
 import venv
@@ -28,7 +30,7 @@ from gpurig.lock.uv_messages import (
 )
 from gpurig.spec.addresses import expanded
 from gpurig.spec.requirements import Index
-from gpurig.store.cache import cache_folder, scratch
+from gpurig.store.cache import atomic_write, cache_folder, file_lock, scratch
 from gpurig.store.http import ca_bundle
 
 # The image has glibc 2.36, which decides the manylinux wheels that it can load.
@@ -227,7 +229,7 @@ class Uv:
                 environment["XDG_CONFIG_HOME"] = str(_with_chosen_settings(folder / "settings"))
             command = [
                 *(find_uv_bin(), "pip", "compile", "pyproject.toml", "--output-file", output),
-                *("--python", str(_guarded_python(folder / "python")), "--no-build-isolation"),
+                *("--python", str(_guarded_python()), "--no-build-isolation"),
                 *("--python-version", self.python, "--system-certs", *options),
                 *("--python-platform", f"x86_64-manylinux_2_{IMAGE_GLIBC}", "--no-header"),
                 *("--cache-dir", str(cache_folder("uv")), "--quiet", "--color", "never"),
@@ -273,11 +275,21 @@ def _with_chosen_settings(folder: Path) -> Path:
     return folder
 
 
-def _guarded_python(folder: Path) -> Path:
-    """Create an interpreter that uv can inspect, but cannot use to build a package."""
-    venv.create(folder, symlinks=True)
-    packages = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
-    Path(packages, "guard.pth").write_text(_GUARD)
+def _guarded_python() -> Path:
+    """Return an interpreter that uv can inspect, but cannot use to build a package.
+
+    It is kept, since uv remembers what it has learnt of an interpreter by its path.
+    """
+    name = hashlib.sha256(ascii((sys.base_prefix, sys.version, _GUARD)).encode()).hexdigest()[:12]
+    folder = cache_folder("uv") / f"gpurig-python-{name}"
+    guard = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}), "guard.pth")
+    with file_lock(folder.with_suffix(".lock")):
+        if not (
+            guard.exists() and (folder / "pyvenv.cfg").exists() and (folder / "bin/python").exists()
+        ):
+            venv.create(folder, clear=True, symlinks=True)
+            with atomic_write(guard) as file:
+                file.write(_GUARD.encode())
     return folder / "bin" / "python"
 
 

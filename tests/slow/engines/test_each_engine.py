@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import uuid
+from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import pytest
 
 from gpurig.findings import ToolFailed
 from gpurig.image import engine as engine_module
+from gpurig.image import preloader as preloader_module
 from gpurig.image.archive import archive_chunks
 from gpurig.image.engine import LABEL, Engine
 from gpurig.image.entries import file
@@ -129,6 +131,17 @@ def test_only_the_layers_that_it_lacks_are_sent(other, monkeypatch):
     assert [len(it) // low.size for it in sent] == [1 if other.kind == "containerd" else 2]
     with other.engine.saved("layers:v1") as saved:
         assert (saved.id, all(it.is_intact() for it in saved.layers)) == (image.id, True)
+
+
+def test_layers_that_it_has_are_not_preloaded(other, monkeypatch):
+    held, new = noise("held"), noise("new")
+    other.engine.load(image_of(held), "layers:v1")
+    monkeypatch.setattr(preloader_module, "_WORTH_BYTES", held.size)
+    for layers, expected in (([held], 0), ([held, new], 1)):
+        with closing(preloader_module.Preloader(other.engine)) as preloader:
+            preloader.offer(layers)
+            preloader._pool.shutdown()
+            assert len(other.api.images(filters={"label": f"{LABEL}=preload"})) == expected
 
 
 def test_a_layer_that_it_only_seems_to_have_is_sent_after_all(other, monkeypatch):

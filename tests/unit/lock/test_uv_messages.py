@@ -8,6 +8,7 @@ import pytest
 from gpurig.findings import ToolFailed
 from gpurig.lock.uv import NeedsMetadata, NoSolution, RefusedMetadata, Uv
 from gpurig.lock.uv_messages import Dependency, dependency_against_pin, parse_conflict
+from gpurig.store.cache import cache_folder
 from tests.support.projects import package_files
 from tests.support.python_repos import add_sdist, add_wheel
 
@@ -119,6 +120,16 @@ def test_sdist_that_would_have_to_be_built(index):
     with pytest.raises(NeedsMetadata) as raised:
         Uv(PYTHON).resolve(["unbuilt"], sdists={})
     assert raised.value.release == ("unbuilt", "1.0")
+
+
+def test_guard_against_building_is_restored(index):
+    add_sdist(index, "unbuilt", "1.0", package_files("unbuilt"))
+    Uv(PYTHON).resolve([])
+    [guard] = cache_folder("uv").glob("gpurig-python-*/lib/*/site-packages/guard.pth")
+    guard.unlink()
+    with pytest.raises(NeedsMetadata):
+        Uv(PYTHON).resolve(["unbuilt"], sdists={})
+    assert guard.exists()
 
 
 def test_sdist_that_cannot_be_downloaded_is_a_network_failure(index):
