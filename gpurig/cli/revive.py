@@ -66,7 +66,7 @@ def revive(
 
 
 def _add_revival(result: Result, plan: "RevivePlan", revival: "Revival") -> None:
-    from gpurig.revive.report import trial_findings, what_works
+    from gpurig.revive.report import trial_findings, what_changed, what_works
 
     best = revival.best
     draft, trial, built = best.draft, best.trial, best.built
@@ -97,10 +97,7 @@ def _add_revival(result: Result, plan: "RevivePlan", revival: "Revival") -> None
         size = sum(layer["size"] for layer in built.layers) / 1e9
         rows += [("Image", f"{built.archive or built.tag}, {size:.2f} GB")]
         rows += [("Works", what_works(trial))]
-    changed = (it for it in drafted if it.severity == "warning" and it.code.startswith("line-"))
-    sentences = (it.problem.split(". ")[0].rstrip(".") for it in changed)
-    changes = [it for it in sentences if " becomes " in it or " is dropped" in it]
-    rows += [("Changed", it) for it in (*changes, *map(str, best.repairs))]
+    rows += [("Changed", it) for it in (*what_changed(drafted), *map(str, best.repairs))]
     if built and built.report and built.report.gpu == "not-run":
         rows += [
             ("Unproven", "Nothing ran on a GPU. On the card, `gpurig verify --require-gpu` does.")

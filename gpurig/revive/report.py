@@ -1,5 +1,6 @@
 """Says what a trial showed: the lines of the last screen, and the findings."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gpurig.findings import Finding, Severity
@@ -8,6 +9,8 @@ from gpurig.revive.trial import Outcome, Trial
 
 _MOST_NAMED = 4
 _LINES_OF_OUTPUT = 8
+# The name and the new value, in "torch 1.4.0 becomes 1.9.1" or "torch==1.4.0 becomes 1.9.1".
+_MOVE = re.compile(r"(?:^|, | and )([\w.-]+).*? becomes ([^\s,]+)")
 
 
 def trial_findings(trial: Trial) -> Iterator[Finding]:
@@ -61,6 +64,19 @@ def _names(outcomes: Sequence[Outcome]) -> str:
     names = [it.subject for it in outcomes]
     more = len(names) - _MOST_NAMED + 1
     return listed(names if more < 2 else [*names[: _MOST_NAMED - 1], f"{more} more files"])
+
+
+def what_changed(drafted: Sequence[Finding]) -> list[str]:
+    """A framework's move is said once, although each line that names it has a finding too."""
+    changed = (it for it in drafted if it.severity == "warning" and it.code.startswith("line-"))
+    said: set[tuple[str, str]] = set()
+    kept = []
+    for sentence in (it.problem.split(". ")[0].rstrip(".") for it in changed):
+        moves = set(_MOVE.findall(sentence))
+        if not moves <= said or " is dropped" in sentence:
+            kept.append(sentence)
+        said |= moves
+    return kept
 
 
 def what_works(trial: Trial) -> str:

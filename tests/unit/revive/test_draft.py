@@ -8,6 +8,7 @@ from gpurig.findings import Faulty
 from gpurig.revive.draft import draft_from
 from gpurig.revive.evidence import Evidence, Packages
 from gpurig.revive.readers import READERS
+from gpurig.revive.report import what_changed
 from gpurig.spec.load import load_spec
 from gpurig.spec.project import open_project
 from gpurig.spec.requirement_lines import Line
@@ -180,7 +181,8 @@ def test_a_later_framework_is_not_held_to_the_day(tmp_path, index):
     files = {"requirements.txt": "torch==1.4.0", "a.py": "import torch"}
     spec, draft = draft_of(tmp_path / "old", files, gpus=["rtx3090"])
     assert (spec.torch, spec.cuda, spec.as_of) == ("1.13.1", "11.7", "2020-12-01")
-    assert any("torch 1.4.0 becomes 1.13.1" in it.problem for it in draft.findings)
+    [change] = (it for it in what_changed(draft.findings) if it.startswith("torch"))
+    assert "torch 1.4.0 becomes 1.13.1" in change
 
 
 def test_the_frameworks_own_index_gives_a_nearer_build(tmp_path, index):
