@@ -146,9 +146,10 @@ class PackageJudge:
             if is_fatal or len(failing) == len(paths):
                 return PackageVerdict("cannot-run", findings)
         compiled = [it for it in paths if verdicts[it].fit.kind == "jit" and it not in failing]
-        if not compiled:
-            return PackageVerdict("native", findings)
         required = compiled if self._is_fatal(compiled, paths) else []
+        # A few kernels in a side file do not make the first start slow.
+        if not required and len(compiled) + len(failing) < len(paths):
+            return PackageVerdict("native", findings)
         isa = max((verdicts[path].fit.isa for path in required), default=None)
         return PackageVerdict(
             "jit", findings, None if isa is None else drivers.driver_to_compile(isa)

@@ -226,6 +226,17 @@ def test_requirements(environment, gpu, driver, code):
     assert list(found(gpu=gpu, driver=driver, **environment)) == [f"error {code}"] * bool(code)
 
 
+@pytest.mark.parametrize(("fatbins", "expected"), [(1, "native"), (20, "jit")])
+def test_a_package_needs_jit_only_for_many_of_its_kernels(fatbins, expected):
+    files = {
+        f"{SITE}/a/main.so": elf(*["70 86"] * 20),
+        f"{SITE}/a/side.so": elf(*["p70"] * fatbins),
+    }
+    assert audit(image_of(files), chosen_cards(["rtx3090"]), None).verdicts == {
+        "a": {"rtx3090": expected}
+    }
+
+
 def test_duplicates_count_copies_but_not_links():
     bundled = elf(soname="libcudart-80664282.so.10.2")
     layer = THERE | {
