@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from packaging.markers import InvalidMarker, Marker
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -19,7 +18,7 @@ from gpurig.paths import user_path
 from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.text import DOUBLE_QUOTES, SINGLE_QUOTES, ZERO_WIDTH, normalize, normalize_name
-from gpurig.spec.values import BadValue
+from gpurig.spec.values import BadValue, parse_requirement
 from gpurig.versions import series
 
 PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
@@ -149,10 +148,8 @@ def _is_remote(place: str) -> bool:
 
 
 def _from_an_index(text: str) -> Line:
-    try:
-        parsed = Requirement(text)
-    except (InvalidRequirement, RecursionError):
-        raise _not_a_requirement(text) from None
+    if not (parsed := parse_requirement(text)):
+        raise _not_a_requirement(text)
     return Line(
         name=canonicalize_name(parsed.name),
         extras=f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else "",

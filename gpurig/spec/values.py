@@ -8,7 +8,7 @@ import os
 import re
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidName, canonicalize_name
 
 from gpurig.compat.cards import canonical_card, card_names
 from gpurig.compat.tables import load_table
@@ -160,18 +160,25 @@ def apt_package(text: str) -> str:
     return package
 
 
+def parse_requirement(text: str) -> Requirement | None:
+    """Return None for text that is no requirement, or whose canonical form would be none."""
+    try:
+        parsed = Requirement(text)
+        # The parser lets a name end in an underscore.
+        for name in (parsed.name, *parsed.extras):
+            canonicalize_name(name, validate=True)
+        # It also expands the escapes in a marker.
+        return parsed if str(parsed).isprintable() and Requirement(str(parsed)) else None
+    except (InvalidRequirement, InvalidName, RecursionError):
+        return None
+
+
 def requirement(text: str) -> str:
     """Return a pip requirement in canonical form. URLs and the frameworks' packages are refused."""
-    example = "Write a name with an optional version, as in onnx or scipy==1.10.1."
-    try:
-        if len(text) > _LONGEST_REQUIREMENT or not text.isprintable():
-            raise InvalidRequirement
-        parsed = Requirement(text)
-        # The library expands escapes in a marker, and the result must be readable in turn.
-        if not str(parsed).isprintable():
-            raise InvalidRequirement
-    except (InvalidRequirement, RecursionError):
-        raise BadValue(f"{quoted(text)} is not a pip requirement.", example) from None
+    is_readable = len(text) <= _LONGEST_REQUIREMENT and text.isprintable()
+    if not (parsed := parse_requirement(text) if is_readable else None):
+        example = "Write a name with an optional version, as in onnx or scipy==1.10.1."
+        raise BadValue(f"{quoted(text)} is not a pip requirement.", example)
     parsed.name = canonicalize_name(parsed.name)
     if parsed.url:
         remedy = "Put that line in a file, and name the file under requirements."

@@ -101,6 +101,7 @@ def answered(files):
 
 @given(edited(TEXTS["gpurig.yaml"]))
 @example(b"cuda: 10.2\npython: 3.8\npip:\n- scipy; os_name == '\\ud800'\n")
+@example(b"cuda: 10.2\npython: 3.8\npip: [scipy_]\n")
 def test_spec(raw):
     with answered({"gpurig.yaml": raw, "requirements.txt": "", "setup.py": ""}) as folder:
         open_project(str(folder))
