@@ -1,6 +1,7 @@
 import os
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from docker.errors import ImageNotFound
@@ -65,6 +66,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.get_closest_marker("gpu") and item.config.getoption("require_gpu"):
         report.outcome, report.longrepr = "failed", f"--require-gpu: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_device_is_left():
+    """Run as root, NVIDIA's real library makes its device even where there is no driver."""
+    device = Path("/dev/nvidiactl")
+    was_there = device.exists()
+    yield
+    if not was_there and not Path("/proc/driver/nvidia").exists():
+        device.unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")
