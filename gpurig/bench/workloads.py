@@ -94,7 +94,9 @@ def users_workload(path: Path) -> Workload:
         raise BadValue(
             f"{path}: {error.strerror}.", "Give a path from the config's folder."
         ) from None
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except (RecursionError, MemoryError):
+        raise BadValue(f"{path} is nested too deeply for Python.", "Mend it.") from None
+    except (SyntaxError, ValueError) as error:
         raise BadValue(f"{path} is not valid Python: {error}.", "Mend it.") from None
     defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
     if missing := sorted({"setup", "trial"} - defined):

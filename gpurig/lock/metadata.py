@@ -121,7 +121,7 @@ def read_build_system(path: Path, file: str, subdirectory: str | None) -> BuildS
     try:
         system = tomllib.loads(pyproject.decode("utf-8-sig")).get("build-system", {})
         requirements = [it for it in map(_normalize_requirement, system.get("requires", ())) if it]
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         problem = f"The pyproject.toml of {file} cannot be read: {error}"
         raise BadInput.of("bad-archive", problem, "Ask for another version.") from None
     if "build-backend" not in system:

@@ -185,6 +185,6 @@ def _parses(source: bytes, minor: int) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source, feature_version=(3, minor))
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True

@@ -128,6 +128,13 @@ def test_bench_config(raw):
         assert all(job.case.label.encode() for job in load_config(folder / "b.yaml", None))
 
 
+@given(edited("def setup(case):\n    return [case['size']]\ndef trial(state): pass\n"))
+@example(b"-" * 10_000 + b"1")
+def test_workload(raw):
+    with answered({"b.yaml": "workloads: [{file: w.py}]", "w.py": raw}) as folder:
+        load_config(folder / "b.yaml", None)
+
+
 @given(st.sampled_from([it for logs in SAMPLES.values() for it in logs]).flatmap(edited))
 def test_log(raw):
     with answered({"log": raw}) as folder:
@@ -135,6 +142,8 @@ def test_log(raw):
 
 
 @given(one_edited(*list(TEXTS)[1:]))
+@example(("setup.py", b"-" * 10_000 + b"1"))
+@example(("a.ipynb", b"[" * 5000))
 def test_readers_of_a_project(file):
     with answered({"b.py": "", "setup.py": ""} | dict([file])) as folder:
         gather_evidence(folder)

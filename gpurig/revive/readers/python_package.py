@@ -19,6 +19,7 @@ _UNREADABLE = (
     SyntaxError,
     ValueError,
     RecursionError,
+    MemoryError,  # Python's parser raises this for code that is nested too deeply.
     AttributeError,
     TypeError,
     configparser.Error,
@@ -34,7 +35,7 @@ def read(project: Project, earlier: Evidence) -> Evidence:
     try:
         requests, pythons, is_package = parse(text)
     except _UNREADABLE as error:
-        reason = f"It cannot be parsed: {str(error).partition(chr(10))[0]}."
+        reason = f"It cannot be parsed: {str(error).partition(chr(10))[0] or 'it is too nested'}."
         return Evidence(findings=[dropped(path, None, path.name, reason)])
     comments_aside = (it for it in requests if not it.startswith("#"))
     return replace(

@@ -106,5 +106,5 @@ def _code_cells(notebook: str) -> str:
         sheets = content.get("worksheets") or [content]
         cells = [it for sheet in sheets for it in sheet["cells"] if it["cell_type"] == "code"]
         return "\n".join("".join(it.get("source") or it.get("input", "")) for it in cells)
-    except (ValueError, LookupError, AttributeError, TypeError):
+    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
         return ""
