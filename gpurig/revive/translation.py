@@ -21,10 +21,12 @@ from gpurig.revive.frameworks import CONDA_CUDA_PACKAGES, CONDA_PREFIXES_WITH_CU
 from gpurig.revive.plan import PackagePlan, is_listed
 from gpurig.spec.problems import quoted
 from gpurig.spec.requirement_lines import Line
+from gpurig.spec.values import parse_requirement
 
 # Matches [channel::]name[operator version][=build].
 _LINE = re.compile(
-    r"(?:\S+::)?(\w[\w.-]*) *(?:([<>=!~]*) *([0-9*][^= ]*(?:(?<=[<>!])=[^= ]*)*))?(?:[= ]+(\S+))?"
+    r"(?:\S+::)?(\w[\w.-]*) *(?:([<>=!~]*) *([0-9*][^= ]*(?:(?<=[<>!])=[^= ]*)*))?(?:[= ]+(\S+))?",
+    re.ASCII,
 )
 # The conda packages for which the spec has a key, with that key.
 _KEYS = {"python": "python", "cudnn": "cudnn", "nccl": "nccl"} | dict.fromkeys(
@@ -33,6 +35,7 @@ _KEYS = {"python": "python", "cudnn": "cudnn", "nccl": "nccl"} | dict.fromkeys(
 _ONLY_ON_CONDA = {"python", "cudatoolkit"} | {
     name for it in PACKAGES.values() for name in it.conda_names if not it.is_held_by(name)
 }
+_LONGEST_LINE = 200
 _ALWAYS_INSTALLED = ("pip", "setuptools", "wheel")
 
 
@@ -97,7 +100,8 @@ def translate_conda(conda_lines: Sequence[tuple[Line, str]], plan: PackagePlan) 
     """Add conda's lines to the plan. Python packages come from PyPI, programs from conda-forge."""
     lines = []
     for where, text in conda_lines:
-        if found := _LINE.fullmatch(re.sub(r" *([,|]) *", r"\1", text)):
+        is_short = len(text) <= _LONGEST_LINE
+        if is_short and (found := _LINE.fullmatch(re.sub(r" *([,|]) *", r"\1", text))):
             name, operator, version, build = (part or "" for part in found.groups())
             lines.append(_CondaLine(where, text, name.lower(), operator, version, build))
         else:
@@ -161,6 +165,9 @@ def _to_pypi(line: _CondaLine, plan: PackagePlan) -> None:
         _drop(line, f"another line asks for {name}", plan)
         return
     new = replace(line.where, name=name, specifier=_specifier(line, name.startswith("opencv")))
+    if not parse_requirement(new.request):
+        plan.drop(replace(line.where, name=quoted(line.text)), "PyPI has no such name")
+        return
     plan.pip[name] = new, f"was conda's {line.text}"
     plan.note(line.where, f"{line.text} becomes PyPI's {new.request}.")
 

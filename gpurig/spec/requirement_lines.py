@@ -18,7 +18,7 @@ from gpurig.paths import user_path
 from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.text import DOUBLE_QUOTES, SINGLE_QUOTES, ZERO_WIDTH, normalize, normalize_name
-from gpurig.spec.values import BadValue, parse_requirement
+from gpurig.spec.values import BadValue, has_meaning, parse_requirement
 from gpurig.versions import series
 
 PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
@@ -133,7 +133,10 @@ def _without_marker(text: str) -> tuple[str, str]:
     # An address can hold a semicolon, so after one a marker's semicolon needs a space.
     body, *marker = re.split(r"\s;|;\s" if is_address(text) else ";", text, maxsplit=1)
     try:
-        return body.strip(), str(Marker(marker[0].strip())) if marker else ""
+        parsed = Marker(marker[0].strip()) if marker else None
+        if parsed and not has_meaning(parsed):
+            raise InvalidMarker
+        return body.strip(), str(parsed or "")
     except (InvalidMarker, RecursionError):
         raise _not_a_requirement(text) from None
 

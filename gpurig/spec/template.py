@@ -41,9 +41,14 @@ def _framework_rows(stack: Stack, framework: Framework) -> Iterator[tuple[str, s
         yield f"{chosen.companion_key}: {pair.version}", comment
 
 
+def _printable(comment: str) -> str:
+    """YAML refuses a control character even in a comment."""
+    return "".join(it if it.isprintable() else "?" for it in comment)
+
+
 def commented(rows: Sequence[tuple[str, str]]) -> str:
     """Join rows of a YAML line and its comment into a spec, with the comments aligned."""
-    spaced = ((key, " ".join(comment.split())) for key, comment in rows)
+    spaced = ((key, _printable(" ".join(comment.split()))) for key, comment in rows)
     lines = [f"{key:<{_COMMENT_COLUMN}} # {comment}" if comment else key for key, comment in spaced]
     heading = "# After an edit, `gpurig check` judges this file. `gpurig build-image` builds it."
     return "\n".join([heading, *lines]) + "\n"

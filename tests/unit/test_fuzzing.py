@@ -102,6 +102,7 @@ def answered(files):
 @given(edited(TEXTS["gpurig.yaml"]))
 @example(b"cuda: 10.2\npython: 3.8\npip:\n- scipy; os_name == '\\ud800'\n")
 @example(b"cuda: 10.2\npython: 3.8\npip: [scipy_]\n")
+@example(b"cuda: 10.2\npython: 3.8\npip:\n- scipy; os_name === 'posix'\n")
 def test_spec(raw):
     with answered({"gpurig.yaml": raw, "requirements.txt": "", "setup.py": ""}) as folder:
         open_project(str(folder))
@@ -109,6 +110,7 @@ def test_spec(raw):
 
 @given(one_edited("requirements.txt", "environment.yml"))
 @example(("requirements.txt", b"a @" + b"a" * 300))
+@example(("requirements.txt", b"a @ https://h/a.zip ; 'a' == 'b'\nb; os_name ~= 'posix'"))
 def test_requirements(file):
     spec = f"cuda: 10.2\npython: 3.8\nrequirements: {file[0]}"
     with answered(dict([file]) | {"gpurig.yaml": spec, "setup.py": ""}) as folder:
@@ -174,6 +176,11 @@ LINES += [
 
 @pytest.mark.heavy
 @given(st.lists(st.sampled_from(LINES), max_size=5).map("\n".join).flatmap(edited), st.booleans())
+@example(b"numpy=1\x7f.19.2=py37_0", False)
+@example("\u00b9numpy=1.19.2=py37_0".encode(), False)
+@example(b"numpy_=1.19.2=py37_0", True)
+@example(b"torch=" + b"9" * 5000, False)
+@example(b"9" * 5000 + b"=1=py", True)
 @settings(relaxed, max_examples=max(settings().max_examples // 20, 25))
 def test_what_init_writes_is_a_sound_spec(index, raw, as_environment):
     environment = b"variables: {A: '!b #'}\ndependencies:\n- " + raw.replace(b"\n", b"\n- ")
