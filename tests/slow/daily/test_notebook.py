@@ -108,6 +108,7 @@ def test_a_cell_runs_and_its_file_is_the_users(engine, name):
                     WebDriverWait(folder / "a.ipynb", 30).until(lambda it: result in it.read_text())
             finally:
                 server.terminate()
+                server.communicate()  # A closed pipe would end the client before the container.
         tag = default_tag(folder / "gpurig.yaml")
         assert engine.client.images.get(tag).attrs["RootFS"]["Layers"] == [
             it["digest"] for it in built["layers"]

@@ -28,6 +28,7 @@ def files_in_the_notebook(folder, env):
             return [it["name"] for it in answer.json()["content"]]
         finally:
             server.terminate()
+            server.communicate()  # A closed pipe would end the client before the container.
 
 
 def test_tutorial(engine, tmp_path):
