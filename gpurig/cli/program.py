@@ -100,7 +100,11 @@ class _Program(Program):
 
 
 def run_tasks() -> None:
-    tasks = Collection(*TASKS)
+    # Invoke copies its parser for every task, which delays each command, so it gets only those
+    # that the arguments name.
+    named = [it for it in TASKS if it.name.replace("_", "-") in sys.argv[1:]]
+    is_command = sys.argv[1:2] and any(it.name.replace("_", "-") == sys.argv[1] for it in named)
+    tasks = Collection(*(named if is_command else TASKS))
     if (answer := completion.answer(sys.argv[1:], tasks)) is not None:
         print(answer, end="")
     else:

@@ -276,6 +276,11 @@ class Engine:
         remaps_users = "name=userns" in (self._info.get("SecurityOptions") or ())
         return self._info.get("Driver") == "fuse-overlayfs" and not remaps_users
 
+    @property
+    def stores_in_overlayfs(self) -> bool:
+        """Whether this is Docker on the kernel's overlayfs, with either store."""
+        return self._info.get("Driver") in ("overlay2", "overlayfs")
+
     @cached_property
     def _info(self) -> dict[str, Any]:
         with engine_errors("asking for its storage driver"):

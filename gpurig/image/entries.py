@@ -53,7 +53,7 @@ class Entry:
         """Return whether the two entries are equal in content as well as in metadata."""
         if other is None or self != other:
             return False
-        if not self.size:
+        if other is self or not self.size:
             return True
         with self.open() as ours, other.open() as theirs:
             chunks = iter(partial(ours.read, 1 << 20), b"")

@@ -17,6 +17,7 @@ from gpurig.layers.conda import install_packages, package_entries, prefix_entrie
 from gpurig.layers.debian import apt_entries, base_apt_entries, os_entries
 from gpurig.layers.environment import BUILD_TOOLS, Layout
 from gpurig.layers.from_source import SourceBuilder
+from gpurig.layers.image_stack import image_stack
 from gpurig.layers.interpreter import interpreter_of
 from gpurig.layers.library_links import linked_to_wheels
 from gpurig.layers.nvcc import kernel_cache_entries, nvcc_entries
@@ -218,7 +219,8 @@ class _Builder:
         if plan.needs[0].from_base:
             return base_apt_entries(debs, needs, store, self.sandbox(), work)
         count = sum(needed.kind in ("os", "apt") for needed in plan.needs)
-        return apt_entries(debs, needs[:count], needs[count:], store, self.sandbox(), work)
+        system, stack = needs[:count], image_stack(self.lock, needs[count - 1])
+        return apt_entries(debs, system, needs[count:], store, self.sandbox(), work, stack)
 
     @contextmanager
     def _step_entries(

@@ -26,6 +26,7 @@ from gpurig.sandbox.base import INPUT_FOLDER, Job, Sandbox
 from gpurig.store.store import Store
 
 _SCRIPTS = Path(__file__).parent / "scripts"
+_CHANGES = "gpurig-output"
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
 _DOCUMENTATION = ("doc", "info", "lintian", "locale", "man")
 _WORTH_LINKING_BYTES = 64 * 1024
@@ -74,10 +75,12 @@ def apt_entries(
     store: Store,
     sandbox: Sandbox,
     work: Path,
+    stack: Sequence[Layer] = (),
 ) -> Iterator[list[Entry]]:
     """Install `debs` on the `system` layers, and yield the entries that changed.
 
-    The libraries of the `cuda` layers are added to the loader's cache in the same run.
+    The libraries of the `cuda` layers are added to the loader's cache in the same run. `stack` is
+    the job's, as `image_stack` gives it.
     """
     inputs = deb_inputs(debs, store)
     inputs["loader.conf"] = "".join(f"{folder}\n" for folder in LOADER_PATHS).encode()
@@ -85,9 +88,15 @@ def apt_entries(
         placeholders = (it for it in found.values() if it.kind != "dir")
         inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
     root, *above = [_flattened(system, work)] if any(map(_deletes, system[1:])) else system
-    job = Job(root, _SCRIPTS / "install_extra.sh", inputs, above=above)
-    with _files_after(job, sandbox) as after, merged_entries(system) as before:
-        yield list(map(_relinked, changed_entries(before.values(), after)))
+    inputs["inner"] = _SCRIPTS / "install_extra.sh"
+    job = Job(root, _SCRIPTS / "record_changes.sh", inputs, (), above, _CHANGES, stack=stack)
+    with _files_after(job, sandbox) as output, merged_entries(system) as before:
+        record = {it.path.removeprefix(f"{_CHANGES}/"): it for it in output}
+        touched = set(text_of(record["touched"]).split("\0"))
+        after = [it for path, it in before.items() if path not in touched]
+        with record["changed.tar"].open() as content, open_tar(content) as changed:
+            after += (it for it in read_tar(changed) if not _VOLATILE.fullmatch(it.path))
+            yield list(map(_relinked, changed_entries(before.values(), after)))
 
 
 def _deletes(layer: Layer) -> bool:

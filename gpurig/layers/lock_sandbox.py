@@ -10,6 +10,7 @@ from subprocess import CompletedProcess
 from gpurig import shipped
 from gpurig.layers.build import build_layers
 from gpurig.layers.from_source import SourceBuilder
+from gpurig.layers.image_stack import image_stack
 from gpurig.layers.plan import LayerPlan, Planner, os_plan
 from gpurig.lock.file import read_lock
 from gpurig.lock.model import Lock, Source
@@ -39,7 +40,7 @@ class LockSandbox:
         # apt and its keyring come from pinned files, so the build machine need not run Debian.
         trusted = earlier or read_lock(lock_path(shipped.DEFAULT_SPEC))
         [base] = build_layers([os_plan(trusted)], trusted, self.store, lambda: self.machine.sandbox)
-        job = Job(base, script, inputs, arguments, may_split=True)
+        job = Job(base, script, inputs, arguments, may_split=True, stack=image_stack(trusted, base))
         with self.machine.sandbox.run(job) as result:
             return result.process
 

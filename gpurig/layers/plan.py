@@ -10,7 +10,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
-from gpurig.frameworks import PACKAGES, enabled_bridges, enabled_frameworks, names_a_framework
+from gpurig.frameworks import (
+    PACKAGES,
+    enabled_bridges,
+    enabled_frameworks,
+    enabled_patches,
+    names_a_framework,
+)
 from gpurig.frameworks.bridges import Bridge
 from gpurig.layers.cache import layer_key
 from gpurig.layers.environment import (
@@ -91,7 +97,7 @@ class LayerPlan:
     # For an `os` layer that is copied from the user's base image: that image, and the layer's
     # index.
     from_base: tuple[Base, int] | None = None
-    # The lock's features, for a layer that installs wheels. They choose the patches.
+    # For a layer that installs wheels, those of the lock's features that choose patches.
     features: tuple[str, ...] = ()
     bridge: Bridge | None = None
     # For a borrowed nvcc and the extensions that it compiles: the release of the image's toolkit.
@@ -157,7 +163,8 @@ class Planner:
     def __init__(self, lock: Lock, layout: Layout = IMAGE_LAYOUT) -> None:
         self._lock, self._layout = lock, layout
         self._plan = partial(LayerPlan, layout=layout)
-        self._wheel_plan = partial(LayerPlan, layout=layout, features=lock.features)
+        patching = sorted({it.name for it in enabled_patches(lock.features)})
+        self._wheel_plan = partial(LayerPlan, layout=layout, features=tuple(patching))
         self._os = os_plan(lock)
         libraries = (_conda_plan(lock, name, "library") for name in ("cudnn", "nccl"))
         self._cuda = [
@@ -191,10 +198,16 @@ class Planner:
         if lock.runtime_compiler:
             self._compiler += self._nvcc
 
+    def lowest_layers(self) -> list[LayerPlan]:
+        """Return the plans from the bottom up to the first apt layer, scaffolds among them."""
+        big = self._wheels(self._lock.pypi.wheels)[:-2]
+        conda = [*self._cuda, *self._big_conda, *self._compiler, self._python]
+        return [*conda, *big, *self._bridges(), self._os, self._apt[0]]
+
     def layers(self) -> list[LayerPlan]:
         """Return the plans of the image's layers, from the bottom up, without the scaffolds."""
         lock = self._lock
-        *big, small, added = self._wheels(lock.pypi.wheels, lock.pypi.added)
+        *_, small, added = self._wheels(lock.pypi.wheels, lock.pypi.added)
         # The project's own code changes most often, so no step is built on it.
         editable = [it for it in lock.pypi.sources if it.editable is not None]
         fixed = [it for it in lock.pypi.sources if it not in editable]
@@ -202,10 +215,7 @@ class Planner:
         folders = [it for it in fixed if it.extension and it.extension.inputs]
         built = self._built_wheels("built-wheels", [it for it in fixed if it not in folders])
         built += self._built_wheels("extensions", folders)
-        layers = [*self._cuda, *self._big_conda, *self._compiler, self._python]
-        layers += [*big, *self._bridges()]
-        layers += [self._os, self._apt[0], small]
-        layers += [*self._apt[1:], *([added] if added.packages else [])]
+        layers = [*self.lowest_layers(), small, *self._apt[1:], *([added] if added.packages else [])]
         if lock.runtime_compiler:
             layers.append(self._plan("kernel-cache", "kernel-cache", (), (self._python,)))
         layers += built

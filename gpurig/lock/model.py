@@ -76,7 +76,8 @@ else:
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # Most of these classes are only ever validated as parts of a lock, so none is compiled early.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Package(Record):
@@ -166,9 +167,6 @@ class PythonPackages(Record):
         for source in self.sources:
             yield from source.build.packages
             yield from source.build.build_needs()
-
-
-Source.model_rebuild()
 
 
 class Overlap(Record):

@@ -13,6 +13,7 @@ from gpurig.compat.tables import load_table, python_released
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.frameworks import CATALOGS, FRAMEWORKS, PACKAGES, imitated_by, names_a_framework
 from gpurig.frameworks.base import Framework
+from gpurig.lock.added_requests import solve_added
 from gpurig.lock.metadata import Metadata, wheel_metadata
 from gpurig.lock.model import Archive, Extension, PypiLock, PythonPackages, Source, Wheel
 from gpurig.lock.pypi import require_hash, supported_tags
@@ -94,12 +95,14 @@ def lock_python(
     preferred: Mapping[str, str],
     store: Store,
     earlier: PypiLock | None = None,
+    added: Sequence[str] = (),
 ) -> PypiLock:
     """Resolve and pin the Python packages, and record their overlaps and system libraries.
 
     `from_conda` lists the Python packages that conda installs. `direct` pairs each requirement that
     names a URL or a path with its pinned file. `preferred` holds the versions to keep where they
-    still fit. What the `earlier` lock records of its wheels is not read from them again.
+    still fit. What the `earlier` lock records of its wheels is not read from them again. If
+    that lock's inputs have only gained requests, `added` has those.
     """
     requirements = sources.requirements if sources else Requirements()
     request = replace(resolve_request(spec, requirements, python), preferred=preferred)
@@ -107,7 +110,9 @@ def lock_python(
     try:
         described = _with_metadata(direct, request, python, solver, sources, store)
         with scratch() as folder:
-            solved, pins = solver.solve(_with_stand_ins(request, described, from_conda, folder))
+            whole = _with_stand_ins(request, described, from_conda, folder)
+            joined = solve_added(added, whole, earlier, solver) if earlier else None
+            solved, pins = joined or solver.solve(whole)
     except NoSolution as error:
         raise unsolvable(str(error), python, spec) from None
     except ToolFailed as error:
@@ -129,6 +134,9 @@ def lock_python(
             libraries[library] = max(name, libraries.get(library, name))
     else:
         libraries = system_libraries(inspected, overlapping, store)
+    required_by = {it.name: _asked_by(pins.get(it.name)) for it in (*wheels, *to_build)}
+    # A lock records the dependents of all its packages or of none.
+    is_partial = joined and earlier and not earlier.required_by
     return PypiLock(
         requests=pypi_requests(spec),
         wheels=tuple(sorted(wheels, key=lambda it: it.name)),
@@ -136,7 +144,7 @@ def lock_python(
         as_of=spec.as_of,
         overlaps=overlapping,
         libraries=libraries,
-        required_by={it.name: _asked_by(pins.get(it.name)) for it in (*wheels, *to_build)},
+        required_by={} if is_partial else required_by,
     )
 
 

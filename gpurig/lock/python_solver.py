@@ -87,19 +87,7 @@ class PythonSolver:
         while True:
             pins = self.resolve(question)
             versions = {name: pin.version for name, pin in pins.items() if pin.version}
-            kept = self._kept_wheels(versions, question)
-            offered = self._uv.offers(it for it in versions.items() if it not in kept)
-            files = [
-                pin_release(
-                    release,
-                    offers,
-                    self._uv.python,
-                    self._kept,
-                    question.hashes.get(release[0], ()),
-                    self._store,
-                )
-                for release, offers in sorted((offered | kept).items())
-            ]
+            files = self._pin_files(versions, question)
             sdists = {(it.name, it.version): it for it in files if not it.file.endswith(".whl")}
             new = {key: it for key, it in sdists.items() if key not in self._sources}
             if not new:
@@ -113,6 +101,26 @@ class PythonSolver:
             ):
                 self._sources[release] = source
                 self._record_metadata(release, metadata)
+
+    def solve_to_wheels(
+        self, question: ResolveRequest
+    ) -> tuple[list[Wheel], dict[str, Pin]] | None:
+        """Do as `solve`, but return None in place of describing an sdist."""
+        pins = self.resolve(question)
+        versions = {name: pin.version for name, pin in pins.items() if pin.version}
+        files = self._pin_files(versions, question)
+        if all(it.file.endswith(".whl") for it in files):
+            return [Wheel(**dict(it)) for it in files], pins
+        return None
+
+    def _pin_files(self, versions: Mapping[str, str], question: ResolveRequest) -> list[Archive]:
+        kept = self._kept_wheels(versions, question)
+        offered = self._uv.offers(it for it in versions.items() if it not in kept)
+        python, hashes = self._uv.python, question.hashes
+        return [
+            pin_release(it, offers, python, self._kept, hashes.get(it[0], ()), self._store)
+            for it, offers in sorted((offered | kept).items())
+        ]
 
     def _kept_wheels(
         self, versions: Mapping[str, str], question: ResolveRequest

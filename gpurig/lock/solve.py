@@ -8,6 +8,7 @@ from pathlib import Path
 from gpurig.findings import BadInput
 from gpurig.frameworks import FRAMEWORKS, features_for
 from gpurig.frameworks.base import Framework
+from gpurig.lock.added_requests import added_requests
 from gpurig.lock.additions import with_additions
 from gpurig.lock.bridges import bridges_for, lock_compiler
 from gpurig.lock.conda import python_packages, solve_conda, versions_as_of, with_driver_stub
@@ -241,13 +242,12 @@ class _PythonAndStepsLocker:
         if spec.extensions:
             other_inputs.append(list(spec.extensions))
         digest = json_sha256(*other_inputs) if any(other_inputs) else None
-        inputs = (pypi_requests(spec), digest, lock.python)
-        if (
-            earlier
-            and self._earlier
-            and (earlier.requests, earlier.given, self._earlier.python) == inputs
-        ):
-            return earlier
+        requests, added = pypi_requests(spec), []
+        old_python = self._earlier.python if self._earlier else None
+        if earlier and (earlier.given, old_python) == (digest, lock.python):
+            if earlier.requests == requests:
+                return earlier
+            added = added_requests(earlier, requests)
         if unusable := [it for it in self._requirements.findings if it.code == UNUSABLE_HASH]:
             raise BadInput(*(replace(it, severity="error") for it in unusable))
         self._store.progress.say("Solving wheels")
@@ -264,6 +264,7 @@ class _PythonAndStepsLocker:
             preferred,
             self._store,
             earlier,
+            added,
         )
         return solved.model_copy(update={"given": digest})
 

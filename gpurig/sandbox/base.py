@@ -40,6 +40,9 @@ class Job:
     # Whether /usr, /var and the inputs may be separate file systems, which can be faster. apt and
     # dpkg work with that.
     may_split: bool = False
+    # Layers that, as an image, give the same files as `root` and `above`. A sandbox whose engine
+    # holds them need not copy those.
+    stack: Sequence[Layer] = ()
 
     def input_entries(self) -> list[Entry]:
         """Return the entries that put the inputs and the script into the sandbox."""

@@ -1,7 +1,7 @@
 """The sandbox as a Docker container."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -11,7 +11,7 @@ from docker.types import LogConfig, Mount
 
 from gpurig.image.engine import LABEL, Engine, engine_errors
 from gpurig.image.entries import Entry, directory, open_tar, read_tar
-from gpurig.image.oci import make_image, memory_layer
+from gpurig.image.oci import Layer, make_image, memory_layer
 from gpurig.image.tars import tar_chunks
 from gpurig.sandbox.base import HOSTNAME, INPUT_FOLDER, Job, JobResult
 from gpurig.store.cache import scratch
@@ -22,7 +22,7 @@ _BUSY_FOLDERS = ("/usr", "/var", f"/{INPUT_FOLDER}")
 
 
 class ContainerSandbox:
-    """Runs each job in a new container, into which the job's layers are copied."""
+    """Runs each job in a new container."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -31,12 +31,13 @@ class ContainerSandbox:
     def run(self, job: Job) -> Iterator[JobResult]:
         # The label makes the image unique, so that no other build shares it and removes it.
         labels = {LABEL: f"sandbox-{uuid.uuid4().hex}"}
-        empty = make_image([memory_layer("empty", [directory("etc")])], {"Labels": labels})
+        is_stacked = self._holds(job.stack)
+        layers = job.stack if is_stacked else [memory_layer("empty", [directory("etc")])]
         # A job that gives back one folder is a build, and its environment is in /opt.
         busy = (*_BUSY_FOLDERS, "/opt") if job.output else _BUSY_FOLDERS
         volumes = busy if job.may_split and self._engine.stores_through_fuse else ()
         with engine_errors(f"running {job.script.name}"), ExitStack() as cleanup:
-            tag = cleanup.enter_context(self._engine.loaded(empty))
+            tag = cleanup.enter_context(self._engine.loaded(make_image(layers, {"Labels": labels})))
             container = cleanup.enter_context(
                 self._engine.container(
                     tag,
@@ -47,10 +48,7 @@ class ContainerSandbox:
                     log_config=LogConfig(type="json-file"),
                 )
             )
-            # The layers are copied into the container instead of being its image. On
-            # fuse-overlayfs, a file of the image that is replaced and then deleted comes back, and
-            # would end up in the result.
-            for layer in (job.root, *job.above):
+            for layer in () if is_stacked else (job.root, *job.above):
                 with layer.open() as content:
                     container.put_archive("/", content)
             container.put_archive("/", tar_chunks(job.input_entries()))
@@ -69,6 +67,14 @@ class ContainerSandbox:
                 return read_tar(cleanup.enter_context(open_tar(exported)))
 
             yield JobResult(CompletedProcess(job.command(), status, stdout, stderr), files)
+
+    def _holds(self, stack: Sequence[Layer]) -> bool:
+        """Return whether the stack can be the container's image at almost no cost."""
+        # On fuse-overlayfs, a file of the image that is replaced and then deleted comes back, and
+        # would end up in the result.
+        if not stack or not self._engine.stores_in_overlayfs:
+            return False
+        return self._engine.bytes_to_send(make_image(stack, {})) <= stack[-1].size
 
 
 def _save(tar: Iterator[bytes], path: Path) -> None:
