@@ -1,10 +1,9 @@
-"""The flags and the output of `gpurig build-image`."""
+"""The flags of `gpurig build-image`."""
 
 from invoke import Context, task
 
 from gpurig.cli import flags
-from gpurig.cli.output import reported
-from gpurig.paths import user_path
+from gpurig.cli.building import BuildFlags, build
 
 
 @task(
@@ -36,44 +35,5 @@ def build_image(
     bundle: str | None = None,
 ) -> None:
     """Build a spec's Docker image, and verify it."""
-    with reported(json, diagnosed=True) as result:
-        from gpurig.cli.progress import TerminalProgress
-        from gpurig.commands import build_image as command
-
-        if context.config.run.dry and bundle is not None:  # Opening a bundle fills the store.
-            result.lines.append(f"Would build {tag or 'an image'} from {bundle}.")
-            return
-        options = command.BuildOptions(
-            tag=tag,
-            locked=locked,
-            offline=offline,
-            output=flags.path(output),
-            sandbox=sandbox,
-            verify=verify,
-            junit=flags.path(junit),
-        )
-        progress = TerminalProgress()
-        bundle_path = None if bundle is None else user_path(bundle)
-        project, options = command.open_inputs(spec, bundle_path, options, progress)
-        result.findings += project.findings
-        if context.config.run.dry:
-            name = options.tag_for(project)
-            result.lines.append(f"Would build {name} from {project.spec_path}.")
-            return
-        built = command.build_image(project, options, progress)
-        result.findings += built.findings
-        result.fields |= {
-            "image": built.tag,
-            "id": built.id,
-            "layers": built.layers,
-            "archive": str(built.archive) if built.archive else None,
-        }
-        result.add_changes(built.changes)
-        size = sum(layer["size"] for layer in built.layers) / 1e9
-        result.lines.append(f"Built {built.tag}, {size:.2f} GB, ID {built.id}")
-        if not built.in_engine and str(built.archive).endswith(".tar"):
-            result.lines.append(f"Load it with: docker load --input {built.archive}")
-        if built.report:
-            result.add_report(built.report)
-        else:
-            result.lines.append("Not verified.")
+    given = BuildFlags(spec, tag, locked, offline, output, sandbox, verify, junit, json, bundle)
+    build(given, context.config.run.dry)

@@ -7,7 +7,7 @@ import sys
 
 
 def main() -> None:
-    # Imports make many objects that stay. Searching them for cycles is a sixth of a short command.
+    # Imports make many objects that stay. Searching them for cycles slows a short command.
     gc.set_threshold(100_000)
     _skip_ssh_library()
     try:
@@ -41,14 +41,24 @@ def _has_invoke_settings() -> bool:
 
 
 def _run() -> None:
-    name, *words = sys.argv[1:] or [""]
-    # With no flags there is nothing for Invoke to parse, and loading it would delay every command.
-    if name == "run" and words and not words[0].startswith("-") and not _has_invoke_settings():
+    if _has_invoke_settings() or not _run_without_invoke(*(sys.argv[1:] or [""])):
+        from gpurig.cli.program import run_tasks
+
+        run_tasks()
+
+
+def _run_without_invoke(name: str, *words: str) -> bool:
+    """Run a command of the edit loop if its words are plain, since Invoke is slow to load."""
+    if name == "run" and words and not words[0].startswith("-"):
         from gpurig.cli.launch import start
         from gpurig.run.request import RunOptions
 
         start(words, RunOptions(), dry=False)
-    else:
-        from gpurig.cli.program import run_tasks
+        return True
+    if name == "build-image":
+        from gpurig.cli.building import build, plain_flags
 
-        run_tasks()
+        if given := plain_flags(words):
+            build(given, dry=False)
+            return True
+    return False

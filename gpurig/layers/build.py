@@ -1,6 +1,7 @@
 """Builds the planned layers that are not in the cache."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,12 +87,13 @@ def build_layers(
             on_lowest([layers[plan.key] for plan in ready])
 
     if todo:
-        builder = _Builder(lock, store, sandbox)
-        Schedule(todo, layers).run(
-            partial(store.ensure, files, partial(addresses, lock)),
-            lambda plan: builder.build(plan, [layers[it.key] for it in plan.needs], todo),
-            on_built,
-        )
+        with ThreadPoolExecutor(1) as cleaner:
+            builder = _Builder(lock, store, sandbox, cleaner)
+            Schedule(todo, layers).run(
+                partial(store.ensure, files, partial(addresses, lock)),
+                lambda plan: builder.build(plan, [layers[it.key] for it in plan.needs], todo),
+                on_built,
+            )
     # Two plans with the same key share one layer, but each keeps its name.
     return [replace(layers[plan.key], name=plan.name) for plan in plans]
 
@@ -115,6 +117,8 @@ class _Builder:
     lock: Lock
     store: Store
     sandbox: Callable[[], Sandbox]
+    # Removes a finished layer's scratch folder, which can take as long as building the layer.
+    cleaner: Executor
 
     def build(
         self, plan: LayerPlan, needs: Sequence[Layer], missing: Sequence[LayerPlan]
@@ -130,8 +134,8 @@ class _Builder:
         if plan.kind == "source":
             return self._build_wheels([it for it in missing if it.bench == plan.bench], needs)
         self.store.progress.say(f"Building layer {plan.name}")
-        with ExitStack() as stack:
-            work = stack.enter_context(scratch())
+        with ExitStack() as staging, ExitStack() as stack:
+            work = staging.enter_context(scratch())
             make = self._sandboxed_entries if plan.is_sandboxed else self._unpacked_entries
             contents = make(plan, needs, work)
             entries = (
@@ -141,7 +145,10 @@ class _Builder:
             )
             if plan.site_packages:
                 entries = linked_to_wheels(entries, plan.links_to, plan.site_packages, self.store)
-            return {plan.key: save_layer(plan.name, plan.key, entries)}
+            layer = save_layer(plan.name, plan.key, entries)
+            stack.close()
+            self.cleaner.submit(staging.pop_all().close)
+        return {plan.key: layer}
 
     def _build_wheels(self, plans: Sequence[LayerPlan], needs: Sequence[Layer]) -> dict[str, Layer]:
         """Build a wheel from each plan's source, all in one sandbox, which is slow to set up."""

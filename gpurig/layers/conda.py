@@ -25,12 +25,9 @@ def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
     """Unpack a package under `work` without installing it, and return its folder."""
     folder = work / package.sha256
     try:
-        if package.file.endswith(".tar.bz2"):
-            # Despite its signature, this takes an open file and a string.
-            with store.path(package).open("rb") as archive:
-                package_streaming.extract_tar_bz2(archive, str(folder))  # type: ignore[arg-type]
-        else:
-            package_streaming.extract(_named_link(package, store, work), folder)
+        # rattler's `extract` holds the interpreter lock for seconds, which stops the downloads.
+        address = _named_link(package, store, work).as_uri()
+        asyncio.run(package_streaming.download_and_extract(rattler.Client(), address, folder))
     except _FAILURES as error:
         raise _failure(package.file, error) from None
     return folder

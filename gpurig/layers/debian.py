@@ -3,9 +3,10 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import IO, cast
@@ -18,7 +19,7 @@ from gpurig.image.base_image import merged_entries, text_of
 from gpurig.image.entries import Entry, directory, file, open_tar, opener, read_tar, symlink
 from gpurig.image.oci import Layer
 from gpurig.image.tars import tar_chunks, write_tar
-from gpurig.image.whiteouts import WHITEOUT, whiteout_entry
+from gpurig.image.whiteouts import apply_layer, read_whiteout, whiteout_entry
 from gpurig.layers.environment import LOADER_PATHS
 from gpurig.layers.placeholders import placeholder_layer
 from gpurig.lock.model import Deb
@@ -87,21 +88,27 @@ def apt_entries(
     with merged_entries(list(map(placeholder_layer, cuda))) as found:
         placeholders = (it for it in found.values() if it.kind != "dir")
         inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
-    root, *above = [_flattened(system, work)] if any(map(_deletes, system[1:])) else system
     inputs["inner"] = _SCRIPTS / "install_extra.sh"
-    job = Job(root, _SCRIPTS / "record_changes.sh", inputs, (), above, _CHANGES, stack=stack)
-    with _files_after(job, sandbox) as output, merged_entries(system) as before:
-        record = {it.path.removeprefix(f"{_CHANGES}/"): it for it in output}
-        touched = set(text_of(record["touched"]).split("\0"))
-        after = [it for path, it in before.items() if path not in touched]
-        with record["changed.tar"].open() as content, open_tar(content) as changed:
-            after += (it for it in read_tar(changed) if not _VOLATILE.fullmatch(it.path))
+    with ExitStack() as opened:
+        lower = [opened.enter_context(layer.entries()) for layer in system]
+        deletes = any(read_whiteout(it.path) for entries in lower for it in entries)
+        root, *above = [_flattened(system, work)] if deletes else system
+        job = Job(root, _SCRIPTS / "record_changes.sh", inputs, (), above, _CHANGES, stack=stack)
+        before = reduce(apply_layer, lower, dict[str, Entry]())
+        with _files_after(job, sandbox) as record, _recorded_files(before, record) as after:
             yield list(map(_relinked, changed_entries(before.values(), after)))
 
 
-def _deletes(layer: Layer) -> bool:
-    with layer.entries() as entries:
-        return any(posixpath.basename(it.path).startswith(WHITEOUT) for it in entries)
+@contextmanager
+def _recorded_files(before: Mapping[str, Entry], record: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Yield the file system after a job, from the output of record_changes.sh."""
+    output = {it.path.removeprefix(f"{_CHANGES}/"): it for it in record}
+    touched = set(text_of(output["touched"]).split("\0"))
+    with output["changed.tar"].open() as content, open_tar(content) as changed:
+        yield [
+            *(it for path, it in before.items() if path not in touched),
+            *(it for it in read_tar(changed) if not _VOLATILE.fullmatch(it.path)),
+        ]
 
 
 @contextmanager

@@ -215,7 +215,12 @@ class Planner:
         folders = [it for it in fixed if it.extension and it.extension.inputs]
         built = self._built_wheels("built-wheels", [it for it in fixed if it not in folders])
         built += self._built_wheels("extensions", folders)
-        layers = [*self.lowest_layers(), small, *self._apt[1:], *([added] if added.packages else [])]
+        layers = [
+            *self.lowest_layers(),
+            small,
+            *self._apt[1:],
+            *([added] if added.packages else []),
+        ]
         if lock.runtime_compiler:
             layers.append(self._plan("kernel-cache", "kernel-cache", (), (self._python,)))
         layers += built

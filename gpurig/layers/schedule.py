@@ -14,6 +14,9 @@ _MOST_WORKERS = 4
 # Python's thread switch interval. After each read or write, a thread waits up to this long to get
 # the interpreter lock back, so the default of 5 ms would slow copying down.
 _SWITCH_SECONDS = 0.0005
+# While a layer with this many bytes of packages is built, no smaller one starts. Docker loads one
+# layer at a time from the bottom, so the small ones are better built while it loads the big one.
+_HUGE_BYTES = 300_000_000
 
 # Downloads the files. Its arguments are a callback for the sha256 of each file that is in the
 # store, and an event that tells it to stop.
@@ -30,6 +33,7 @@ class Schedule:
         self._waiting, self._layers = list(missing), layers
         self._absent = {file.sha256 for plan in missing for file in plan.own_files}
         self._failures: list[BaseException] = []
+        self._huge_in_progress: set[str] = set()
         self._condition, self._stopped = threading.Condition(), threading.Event()
 
     def run(
@@ -95,6 +99,7 @@ class Schedule:
             built = build(plan)
             with self._condition:
                 self._layers.update(built)
+                self._huge_in_progress.discard(plan.key)
                 on_built()
                 self._condition.notify_all()
 
@@ -111,6 +116,7 @@ class Schedule:
                     break
                 if plan := next(filter(self._is_ready, remaining), None):
                     self._waiting = [it for it in self._waiting if it is not plan]
+                    self._huge_in_progress |= {plan.key} if _is_huge(plan) else set()
                     return plan
                 self._condition.wait()
         return None
@@ -119,5 +125,11 @@ class Schedule:
         # Sources are built in groups, and a plan does not list the files of the rest of its group.
         if plan.kind == "source" and self._absent:
             return False
+        if self._huge_in_progress and not _is_huge(plan):
+            return False
         has_files = self._absent.isdisjoint(file.sha256 for file in plan.own_files)
         return has_files and all(needed.key in self._layers for needed in plan.needs)
+
+
+def _is_huge(plan: LayerPlan) -> bool:
+    return not plan.is_sandboxed and sum(it.size for it in plan.packages) >= _HUGE_BYTES

@@ -76,8 +76,7 @@ else:
 
 
 class Record(BaseModel):
-    # Most of these classes are only ever validated as parts of a lock, so none is compiled early.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Package(Record):
@@ -167,6 +166,9 @@ class PythonPackages(Record):
         for source in self.sources:
             yield from source.build.packages
             yield from source.build.build_needs()
+
+
+Source.model_rebuild()
 
 
 class Overlap(Record):

@@ -136,7 +136,7 @@ def lock_python(
         libraries = system_libraries(inspected, overlapping, store)
     required_by = {it.name: _asked_by(pins.get(it.name)) for it in (*wheels, *to_build)}
     # A lock records the dependents of all its packages or of none.
-    is_partial = joined and earlier and not earlier.required_by
+    is_partial = joined and earlier and earlier.wheels and not earlier.required_by
     return PypiLock(
         requests=pypi_requests(spec),
         wheels=tuple(sorted(wheels, key=lambda it: it.name)),

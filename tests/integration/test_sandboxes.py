@@ -3,6 +3,8 @@ from contextlib import nullcontext
 import pytest
 
 from gpurig.image.engine import OWNER, Engine
+from gpurig.image.entries import symlink
+from gpurig.image.oci import memory_layer
 from gpurig.image.owners import own_name
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
@@ -12,6 +14,7 @@ from gpurig.sandbox.base import Job
 from gpurig.sandbox.chroot import can_isolate
 from gpurig.sandbox.machine import Machine
 from gpurig.store.store import Store
+from tests.support.busy_package import ODD_NAMES, busy_changes
 from tests.support.running import default_lock, needs_root
 
 
@@ -65,3 +68,17 @@ def test_full_disk_during_the_copy_out_does_not_block_the_engine(engine, tmp_pat
     with pytest.raises(OSError, match="No space left"), sandbox.run(job) as outcome:
         outcome.files()
     assert not engine.client.api.containers(all=True, filters={"label": f"{OWNER}={own_name()}"})
+
+
+@pytest.mark.parametrize("kind", ["docker", pytest.param("chroot", marks=needs_root)])
+def test_apt_layer_has_every_kind_of_change(engine, kind):
+    sandbox, lock = Machine(kind, Progress()).sandbox, default_lock()
+    system = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: sandbox)
+    cuda = memory_layer("cuda", [symlink("usr/local/cuda/lib64/liba.so", "/liba.so.1")])
+    found = {path: it for path, (it, _) in busy_changes(system, [cuda], sandbox).items()}
+    expected = {"etc/issue", "usr/bin/tac2", "usr/share/moved/motd"}
+    expected |= {"usr/share/.wh.common-licenses", "usr/share/.wh.base-files"}
+    assert expected | {f"etc/odd/{it}" for it in ODD_NAMES} <= found.keys()
+    assert (found["srv"].mode, found["usr/bin/yes"].uid) == (0o711, 7)
+    assert found["usr/share/pixmaps"].kind == "file"
+    assert not found.keys() & {"etc/profile", "usr/bin/tac", "gpurig-output"}

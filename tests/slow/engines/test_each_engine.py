@@ -19,8 +19,13 @@ from gpurig.image.archive import archive_chunks
 from gpurig.image.engine import LABEL, Engine
 from gpurig.image.entries import file
 from gpurig.image.oci import Layer, digest_of, make_image, memory_layer
+from gpurig.layers.cache import cached_layer
+from gpurig.layers.image_stack import image_stack
 from gpurig.layers.plan import plan_layers
+from gpurig.lock.file import read_lock
+from gpurig.sandbox.container import ContainerSandbox
 from gpurig.store.cache import cache_folder
+from tests.support.busy_package import busy_changes
 from tests.support.engine_proxy import failing_engine
 from tests.support.engines import KINDS, running_engine
 from tests.support.faults import Builds
@@ -115,6 +120,17 @@ def test_an_edit_leaves_no_dangling_image(other, tiny, tiny_project):
         gpurig(*flags, cwd=tiny_project, env=tiny.env).succeeded()
     assert [it for it in other.api.images() if not it["RepoTags"]] == []
     assert other.api.containers(all=True) == []
+
+
+def test_apt_gives_the_same_layer_on_the_images_own_layers(other, tiny, tiny_project, monkeypatch):
+    monkeypatch.setenv("GPURIG_CACHE", str(tiny.cache))
+    lock, sandbox = read_lock(tiny_project / "gpurig.lock"), ContainerSandbox(other.engine)
+    layers = {it.name: cached_layer(it.name, it.key) for it in plan_layers(lock)}
+    arguments = ([layers["os"], layers["apt"]], [layers["cuda"]], sandbox)
+    expected, copies, copy = busy_changes(*arguments), [], other.api.put_archive
+    monkeypatch.setattr(other.api, "put_archive", lambda *it: copies.append(it) or copy(*it))
+    assert busy_changes(*arguments, image_stack(lock, layers["apt"])) == expected
+    assert (len(copies) == 1) == (other.kind in ("overlay2", "containerd"))
 
 
 def test_only_the_layers_that_it_lacks_are_sent(other, monkeypatch):

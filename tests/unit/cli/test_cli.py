@@ -4,8 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from invoke import Collection
+from invoke.parser import Parser
 
 from gpurig import shipped
+from gpurig.cli.build_image import build_image
+from gpurig.cli.building import BuildFlags, plain_flags
 from gpurig.findings import BadInput, ToolFailed
 from gpurig.image import engine
 from gpurig.image.archive import write_archive
@@ -159,6 +163,20 @@ def test_unchanged_build_needs_no_heavy_import():
     script = f"import sys, {light}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert loaded.isdisjoint({"pydantic", "rattler", "rich", "elftools", "installer", "pytest"})
+
+
+@pytest.mark.parametrize(
+    "words", ["", "--json --tag a:b --no-verify", "--spec x --locked --offline"]
+)
+def test_plain_flags_mean_what_they_mean_to_invoke(words):
+    parser = Parser(Collection(build_image).to_contexts())
+    [parsed] = parser.parse_argv(["build-image", *words.split()])
+    assert plain_flags(words.split()) == BuildFlags(**parsed.as_kwargs)
+
+
+@pytest.mark.parametrize("words", ["--tag", "--tag --json", "--tag a --tag b", "-h", "x", "--dry"])
+def test_any_other_flags_are_left_to_invoke(words):
+    assert plain_flags(words.split()) is None
 
 
 def test_run_without_flags_does_not_load_invoke(tmp_path):

@@ -1,12 +1,14 @@
 """Layers start when they can, and one failure stops the rest."""
 
 import threading
+import time
 
 import pytest
 
 from gpurig.layers.plan import LayerPlan, plan_layers
 from gpurig.layers.schedule import Schedule
 from gpurig.lock.additions import with_additions
+from gpurig.lock.model import EXACT_FILES
 from tests.support.running import default_lock
 
 FIRST, SECOND, *_ = default_lock().pypi.wheels
@@ -61,3 +63,31 @@ def test_added_wheel_leaves_every_other_layer_alone():
         (six,),
     )
     assert with_additions(with_wheels(new, new.pypi.wheels[1:]), new).pypi.added == ()
+
+
+def test_listing_files_leaves_the_layers_of_wheels_alone():
+    old = default_lock()
+    new = old.model_copy(update={"features": (*old.features, EXACT_FILES)})
+    assert [it.key for it in plan_layers(new)] == [it.key for it in plan_layers(old)]
+
+
+def test_no_small_layer_starts_while_a_huge_one_is_built():
+    huge = LayerPlan("huge", "wheels", (default_lock().wheel("torch"),))
+    events, started, small_arrived = [], threading.Event(), threading.Event()
+
+    def download(arrived, stop):
+        arrived(huge.packages[0].sha256)
+        assert started.wait(60)
+        arrived(FIRST.sha256)
+        small_arrived.set()
+
+    def build(plan):
+        if plan is huge:
+            started.set()
+            assert small_arrived.wait(60)
+            time.sleep(0.1)
+        events.append(plan.name)
+        return {plan.key: plan.name}
+
+    Schedule([huge, LOW], {}).run(download, build, lambda: None)
+    assert events == ["huge", "low"]

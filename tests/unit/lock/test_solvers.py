@@ -78,6 +78,37 @@ def test_only_the_wheels_that_must_move_do(index):
     assert moved(first, lock(first, pip=())) == ["- wheel leaf 1.0", "- wheel tree 1.0"]
 
 
+@pytest.mark.parametrize("added", ["alone", "easy", "picky", "flexible", "leaf", "absent"])
+def test_an_added_request_is_solved_as_a_full_run_would(index, server, monkeypatch, added):
+    first = lock()
+    add_wheel(index, "leaf", "2.0")
+    add_wheel(index, "alone", "1.0")
+    add_wheel(index, "easy", "1.0", requires=["leaf", "alone"])
+    add_wheel(index, "picky", "1.0", requires=["leaf>=2"])
+    add_wheel(index, "flexible", "1.0", requires=["leaf"])
+    add_wheel(index, "flexible", "2.0", requires=["leaf>=2"])
+
+    def outcome():
+        try:
+            return lock(first, pip=(added, "tree"))
+        except BadInput as error:
+            return error.findings
+
+    server.requests.clear()
+    quick = outcome()
+    asked_for_others = any("tree" in path for path, _ in server.requests)
+    assert asked_for_others == (added not in ("alone", "easy"))
+    monkeypatch.setattr("gpurig.lock.solve.added_requests", lambda *_: [])
+    assert quick == outcome()
+
+
+def test_a_lock_without_dependents_gains_none_for_one_package(index):
+    first = lock()
+    first = first.model_copy(update={"pypi": first.pypi.model_copy(update={"required_by": {}})})
+    add_wheel(index, "alone", "1.0")
+    assert lock(first, pip=("alone", "tree")).pypi.required_by == {}
+
+
 def test_only_the_conda_packages_that_must_move_do(channel):
     first = lock()
     add_conda_package(channel, "libtiny", "2.0", {"lib/libtiny.so": "2.0"})
