@@ -66,7 +66,7 @@ def real(engine, folder):
         with bare_host(engine, folder, image) as host:
             flags = ["provision", "--spec", "cuda10.2", *host.flags, *FLAGS]
             first, second = (
-                timed(name, lambda: gpurig(*flags, env=host.env).succeeded())
+                timed(name, lambda: gpurig(*flags, program=GPURIG, env=host.env).succeeded())
                 for name in ("first run", "second run")
             )
     return {"first run / script": first / baseline, "second run / first run": second / first}
@@ -94,7 +94,7 @@ def fleet(engine, folder):
                 if turn == ROUNDS:
                     controller_cost(count, flags, env | hosts[0].env)
                     continue
-                run = partial(gpurig, "provision", *flags, env=env | hosts[0].env)
+                run = partial(gpurig, "provision", *flags, program=GPURIG, env=env | hosts[0].env)
                 times[count].append(timed(f"{count} host(s)", lambda run=run: run().succeeded()))
     return {"ten hosts / one": statistics.median(times[FLEET]) / statistics.median(times[1])}
 

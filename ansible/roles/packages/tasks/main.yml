@@ -1,5 +1,7 @@
 - name: Install apt packages
-  when: packages_missing != [] and preflight_has_root
+  when:
+    - packages_missing != [] and preflight_has_root
+    - "'gpurig-installed-all' not in preflight_bootstrap.stdout | default('')"
   become: "{{ preflight_become }}"
   block:
     - name: Note which apt packages gpurig adds

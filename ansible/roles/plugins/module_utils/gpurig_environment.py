@@ -32,6 +32,7 @@ from ansible.module_utils.gpurig_files import (
 from ansible.module_utils.gpurig_zstd import ZstdReader
 
 FORMAT = 1
+_WORTH_FLUSHING_BYTES = 1_000_000
 # For each generation, the names of its manifest and of what the other roles need to know of it.
 CURRENT = ("manifest.json", "settings.json")
 NEXT = ("next.json", "next-settings.json")
@@ -219,6 +220,9 @@ class Environment:
         staged, expected = self._staged(path), self._files[path]
         with open(staged, "wb") as output:
             output.writelines(reader.pieces(expected.size))
+            if expected.size > _WORTH_FLUSHING_BYTES:
+                # This starts writing it to the disk, for which `switch` would have to wait.
+                os.posix_fadvise(output.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         os.chmod(staged, expected.mode)
         stamp(staged)
 

@@ -9,9 +9,15 @@
     - name: Leave it, since no module can run there
       ansible.builtin.meta: end_host
 
-- name: Finish what dpkg was doing, and install Python
-  ansible.builtin.raw: >-
-    sh -c {{ (plugins_note_packages ~ ' +ansible python3 python3-apt; ' ~ lookup('file', 'bootstrap.sh')) | quote }}
+- name: Finish what dpkg was doing, and install Python with the apt packages
+  ansible.builtin.raw: "sh -c {{ preflight_commands | join('; ') | quote }}"
+  vars:
+    preflight_packages: "{{ preflight_found.missing | default([]) | map('quote') | join(' ') }}"
+    preflight_commands:
+      - "{{ plugins_note_packages }} +ansible python3 python3-apt"
+      - "{{ plugins_note_packages }} {{ plugins_owner | quote }} {{ preflight_packages }}"
+      - "sh -c {{ lookup('file', 'bootstrap.sh') | quote }} sh {{ preflight_packages }}"
+  register: preflight_bootstrap
   become: "{{ preflight_become }}"
   changed_when: true
   when: preflight_has_root
