@@ -33,6 +33,7 @@ PYTHON = "apt-get -qq update; apt-get -qq install --no-install-recommends python
 
 
 def timed(name, work):
+    os.sync()  # So that the previous run's writes are not charged to this one.
     started = time.perf_counter()
     work()
     taken = time.perf_counter() - started
@@ -59,16 +60,19 @@ def real(engine, folder):
     gpurig("provision", "--spec", "cuda10.2", "--write-vars", folder / "vars.yml").succeeded()
     certificates = ca_bundle() or "/etc/ssl/certs/ca-certificates.crt"
     volumes = [f"{shutil.which('micromamba')}:/micromamba:ro", f"{certificates}:/ca.crt:ro"]
-    with host_image(engine) as image:
+    command = shlex.join(["sudo", "sh", "-c", script(default_lock())])
+
+    def one_round(image):
         with bare_host(engine, folder, image, volumes=volumes) as host:
-            command = shlex.join(["sudo", "sh", "-c", script(default_lock())])
-            baseline = timed("script", lambda: host.ssh(command))
+            yield timed("script", lambda: host.ssh(command))
         with bare_host(engine, folder, image) as host:
             flags = ["provision", "--spec", "cuda10.2", *host.flags, *FLAGS]
-            first, second = (
-                timed(name, lambda: gpurig(*flags, program=GPURIG, env=host.env).succeeded())
-                for name in ("first run", "second run")
-            )
+            for name in ("first run", "second run"):
+                yield timed(name, lambda: gpurig(*flags, program=GPURIG, env=host.env).succeeded())
+
+    with host_image(engine) as image:
+        rounds = [list(one_round(image)) for _ in range(ROUNDS)]
+    baseline, first, second = map(statistics.median, zip(*rounds, strict=True))
     return {"first run / script": first / baseline, "second run / first run": second / first}
 
 

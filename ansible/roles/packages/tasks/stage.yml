@@ -3,6 +3,7 @@
     step: unpack
     prefix: "{{ preflight_host.prefix }}"
     layers: "{{ packages_layers }}"
+    lacking: "{{ packages_lacking }}"
     folder: "{{ gpurig_folder }}"
     url: "{{ gpurig_layers_url | default('') }}"
     incoming: "{{ packages_plan.incoming | default('') }}"

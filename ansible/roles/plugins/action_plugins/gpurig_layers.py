@@ -4,6 +4,8 @@
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from ansible.plugins.action import ActionBase
 
 # A batch ends with the layer that takes it past this size.
 _BATCH_BYTES = 100_000_000
+# The fact that lists the files which have been sent since the plan.
+_SENT = "gpurig_sent"
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -27,32 +31,51 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             if given["step"] == "plan":
                 manifest = given["manifest"] and _local(given, given["manifest"]).read_text()
                 passed = {name: given[name] for name in ("previous", "settings", "sender")}
-                return step("plan", manifest=manifest or None, **passed)
+                planned = step("plan", manifest=manifest or None, **passed)
+                return planned | {"ansible_facts": {_SENT: []}}
             if given["step"] in ("recall", "uninstall"):
                 return step(given["step"])
             if self._task.check_mode:
                 return {"changed": True}
             if given["step"] == "switch":
                 return step("switch")
-            return self._unpack(given, step)
+            facts = (task_vars or {})["ansible_facts"]
+            return self._unpack(given, step, list(facts.get(_SENT, ())))
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
-    def _unpack(self, given: dict[str, Any], step: Any) -> dict[str, Any]:
+    def _unpack(self, given: dict[str, Any], step: Any, sent: list[str]) -> dict[str, Any]:
+        """Unpacks each batch while the next is sent, which may be the first of the next role's."""
+        own, done = (
+            list(_batches(given["layers"])),
+            {*sent, *(it["file"] for it in given["layers"])},
+        )
+        later = [it for it in given["lacking"] if it["file"] not in done]
+        next_role = [it for it in later if it["role"] == later[0]["role"]]
+        # Of Ansible's connections, only ssh is known to run two commands at once.
+        is_concurrent = self._connection.transport == "ssh"
+
+        def send(batch: list[dict[str, Any]], connection: Any) -> None:
+            for name in () if given["url"] else (it["file"] for it in batch):
+                if name not in sent:
+                    connection.put_file(str(_local(given, name)), f"{given['incoming']}/{name}")
+                    sent.append(name)
+
         result: dict[str, Any] = {}
-        for batch in _batches(given["layers"]):
-            for layer in () if given["url"] else batch:
-                source = _local(given, layer["file"])
-                try:
-                    self._transfer_file(str(source), f"{given['incoming']}/{layer['file']}")
-                except AnsibleError as error:
-                    if "No space left" in str(error) or "quota exceeded" in str(error):
-                        step("discard")
-                    raise
-            result = step("unpack", layers=batch, url=given["url"] or None)
+        for batch, coming in zip(own, [*own[1:], next(_batches(next_role), [])], strict=True):
+            try:
+                send(batch, self._connection)
+            except AnsibleError as error:
+                if "No space left" in str(error) or "quota exceeded" in str(error):
+                    step("discard")
+                raise
+            with ThreadPoolExecutor(1) as sender:
+                # A transfer that fails here is made again in its turn, which reports the cause.
+                sender.submit(send, coming if is_concurrent else [], copy(self._connection))
+                result = step("unpack", layers=batch, url=given["url"] or None)
             if result.get("failed"):
                 break
-        return result
+        return result | {"ansible_facts": {_SENT: sent}}
 
 
 def _batches(layers: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:

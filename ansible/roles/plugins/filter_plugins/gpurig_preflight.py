@@ -109,9 +109,9 @@ def _disk_findings(
 ) -> Iterator[FindingFields]:
     lacking = [it for it in environment["layers"] if it["digest"] not in facts.get("layer", ())]
     roles = {it["role"] for it in lacking}
-    # The packed layers of one role can be on the host together.
+    # The packed layers of two roles can be on the host together.
     packed = (sum(it["packed_size"] for it in lacking if it["role"] == role) for role in roles)
-    needs = {"prefix": max(packed, default=0), "cuda": 0}
+    needs = {"prefix": sum(sorted(packed)[-2:]), "cuda": 0}
     for layer in lacking:
         slack = layer["files"] * _BLOCK_BYTES // 2
         needs["cuda" if layer["role"] == "cuda" else "prefix"] += layer["size"] + slack

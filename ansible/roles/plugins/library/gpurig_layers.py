@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.gpurig_download import download
 from ansible.module_utils.gpurig_environment import CURRENT, NEXT, PREVIOUS, Environment
 from ansible.module_utils.gpurig_files import (
     make_folders,
@@ -57,6 +56,9 @@ def _unpack(state: Path, given: Arguments, check_mode: bool) -> dict[str, Any]:
         for layer in given["layers"]:
             packed = state / "incoming" / layer["file"]
             if given["url"]:
+                # A host compiles each imported module on every call, and this one brings many.
+                from ansible.module_utils.gpurig_download import download
+
                 download(f"{given['url'].rstrip('/')}/{layer['file']}", packed)
             try:
                 _check_hash(packed, layer)
