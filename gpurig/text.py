@@ -1,4 +1,4 @@
-"""Turns the bytes of a file that a user wrote into text."""
+"""Turns the bytes of a file that a user wrote into text, and makes any text safe to print."""
 
 import math
 import re
@@ -32,3 +32,8 @@ def decode(raw: bytes) -> str:
     """
     text = raw.decode(encoding_of(raw)).replace("\0", "").removeprefix("\ufeff")
     return re.sub(r"\r{1,2}\n|\r", "\n", text).rstrip("\x1a")
+
+
+def printable(text: str) -> str:
+    """Replace each control character, which a terminal would obey and YAML refuses."""
+    return "".join(it if it.isprintable() else "?" for it in text)

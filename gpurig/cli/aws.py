@@ -10,6 +10,7 @@ from invoke import Context, task
 from gpurig.cli import flags
 from gpurig.cli.output import Result, aligned, reported
 from gpurig.paths import user_path
+from gpurig.text import printable
 
 if TYPE_CHECKING:
     from gpurig.aws.client import Account
@@ -64,11 +65,6 @@ def table(found: Sequence["Found"]) -> list[str]:
         for middle in middles or [["-", "-", _NO_INSTANCE, "-", "-", "-"]]:
             rows.append([printable(it.launch.name), it.account.region, *middle, printable(owner)])
     return aligned(rows)
-
-
-def printable(tag: str) -> str:
-    """Replaces control characters in a tag's text, which anyone in the account can write."""
-    return "".join(letter if letter.isprintable() else "?" for letter in tag)
 
 
 def _cells(instance: "Instance") -> list[str]:

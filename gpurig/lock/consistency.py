@@ -49,9 +49,8 @@ def requested_names(lock: Lock, lines: Sequence[Line] = ()) -> set[str]:
             asked.append(parse_line(request, []))
     # An entry under `pip` takes the place of a line, whatever their markers say.
     last = {it.name: it for it in asked if it.name and not it.is_constraint and not it.is_direct}
-    return {
-        name for name, it in last.items() if it.applies(lock.python) and not names_a_framework(name)
-    }
+    certain = (name for name, it in last.items() if it.applies(lock.python, in_doubt=False))
+    return {name for name in certain if not names_a_framework(name)}
 
 
 def agrees_with_its_file(pin: Package) -> bool:

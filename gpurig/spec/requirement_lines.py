@@ -18,7 +18,7 @@ from gpurig.paths import user_path
 from gpurig.spec.addresses import git_address, is_address, is_ref, split_ref
 from gpurig.spec.problems import quoted
 from gpurig.spec.text import DOUBLE_QUOTES, SINGLE_QUOTES, ZERO_WIDTH, normalize, normalize_name
-from gpurig.spec.values import BadValue, has_meaning, parse_requirement
+from gpurig.spec.values import BadValue, parse_requirement
 from gpurig.versions import series
 
 PROJECT_FILES = ("setup.py", "pyproject.toml", "setup.cfg")
@@ -84,8 +84,12 @@ class Line:
     def allows(self, version: str) -> bool:
         return SpecifierSet(self.specifier).contains(version, prereleases=True)
 
-    def applies(self, python: str) -> bool:
-        """Return whether the line's marker holds for this Python on x86-64."""
+    def applies(self, python: str, in_doubt: bool = True) -> bool:
+        """Return whether the line's marker holds for this Python on x86-64.
+
+        A comparison such as `os_name ~= "posix"` parses, but neither holds nor fails. uv ignores
+        it, and here the answer is `in_doubt`.
+        """
         system = {
             "python_version": series(python),
             "python_full_version": python if python.count(".") == 2 else f"{python}.99",
@@ -93,7 +97,10 @@ class Line:
             "implementation_name": "cpython",
             "platform_machine": "x86_64",
         }
-        return not self.marker or Marker(self.marker).evaluate(system)
+        try:
+            return not self.marker or Marker(self.marker).evaluate(system)
+        except (ValueError, KeyError):
+            return in_doubt
 
     def finding(self, code: str, severity: Severity, problem: str, remedy: str) -> Finding:
         return Finding(code, severity, problem, remedy, self.file or None, self.number)
@@ -133,10 +140,7 @@ def _without_marker(text: str) -> tuple[str, str]:
     # An address can hold a semicolon, so after one a marker's semicolon needs a space.
     body, *marker = re.split(r"\s;|;\s" if is_address(text) else ";", text, maxsplit=1)
     try:
-        parsed = Marker(marker[0].strip()) if marker else None
-        if parsed and not has_meaning(parsed):
-            raise InvalidMarker
-        return body.strip(), str(parsed or "")
+        return body.strip(), str(Marker(marker[0].strip())) if marker else ""
     except (InvalidMarker, RecursionError):
         raise _not_a_requirement(text) from None
 

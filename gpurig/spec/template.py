@@ -6,6 +6,7 @@ from gpurig.compat.stack import Stack, driver_range
 from gpurig.frameworks import CATALOGS, FRAMEWORKS
 from gpurig.frameworks.base import Framework
 from gpurig.spec.model import FORMAT
+from gpurig.text import printable
 
 _COMMENT_COLUMN = 22
 
@@ -41,14 +42,9 @@ def _framework_rows(stack: Stack, framework: Framework) -> Iterator[tuple[str, s
         yield f"{chosen.companion_key}: {pair.version}", comment
 
 
-def _printable(comment: str) -> str:
-    """YAML refuses a control character even in a comment."""
-    return "".join(it if it.isprintable() else "?" for it in comment)
-
-
 def commented(rows: Sequence[tuple[str, str]]) -> str:
     """Join rows of a YAML line and its comment into a spec, with the comments aligned."""
-    spaced = ((key, _printable(" ".join(comment.split()))) for key, comment in rows)
+    spaced = ((key, printable(" ".join(comment.split()))) for key, comment in rows)
     lines = [f"{key:<{_COMMENT_COLUMN}} # {comment}" if comment else key for key, comment in spaced]
     heading = "# After an edit, `gpurig check` judges this file. `gpurig build-image` builds it."
     return "\n".join([heading, *lines]) + "\n"

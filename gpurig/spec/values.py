@@ -7,7 +7,6 @@ can return None does so for `none`, which unsets the key.
 import os
 import re
 
-from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -161,15 +160,6 @@ def apt_package(text: str) -> str:
     return package
 
 
-def has_meaning(marker: Marker) -> bool:
-    """A marker such as `os_name ~= "posix"` parses, but neither holds nor fails."""
-    try:
-        marker.evaluate()
-    except (ValueError, KeyError):
-        return False
-    return True
-
-
 def parse_requirement(text: str) -> Requirement | None:
     """Return None for text that is no requirement, or whose canonical form would be none."""
     try:
@@ -177,8 +167,6 @@ def parse_requirement(text: str) -> Requirement | None:
         # The parser lets a name end in an underscore.
         for name in (parsed.name, *parsed.extras):
             canonicalize_name(name, validate=True)
-        if parsed.marker and not has_meaning(parsed.marker):
-            return None
         # It also expands the escapes in a marker.
         return parsed if str(parsed).isprintable() and Requirement(str(parsed)) else None
     except (InvalidRequirement, InvalidName, RecursionError):

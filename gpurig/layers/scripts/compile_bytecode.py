@@ -84,7 +84,8 @@ def compile_file(staged: str) -> None:
         # Only the base name is stored, because the format repeats it in each function. Python
         # replaces it with the whole path on import.
         code = compile(source, os.path.basename(staged), "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError):
+    # The parser raises MemoryError for an expression that is nested too deeply.
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return  # Packages ship templates and Python 2 files, which nothing imports.
     output = importlib.util.cache_from_source(staged)
     os.makedirs(os.path.dirname(output), exist_ok=True)

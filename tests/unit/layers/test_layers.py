@@ -104,6 +104,7 @@ def test_bytecode_runs_and_does_not_depend_on_its_neighbours(tmp_path):
         folder.mkdir()
         for name in ["z", *range(neighbours)]:
             (folder / f"{name}.py").write_text(source)
+        (folder / "deep.py").write_text("-" * 100_000 + "1")
         (folder / "old.py").write_text("print 'Python 2'")
         compile_bytecode(Path(sys.executable), folder)
         compiled.append(next(folder.glob("__pycache__/z.*")).read_bytes())

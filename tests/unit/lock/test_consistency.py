@@ -139,3 +139,12 @@ def test_debians_list_is_fetched_by_its_hash(server, monkeypatch):
     monkeypatch.setenv("GPURIG_DEBIAN_MIRROR", server.url)
     fetched = _fetch_index("bookworm", None, Store(Progress())).files
     assert b"small" in lzma.decompress(fetched[f"main/binary-amd64/{listed.name}"].read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("marker", "is_pinned"),
+    [('os_name ~= "posix"', True), ('python_version ~= "3" and os_name == "nt"', False)],
+)
+def test_a_marker_without_a_meaning_locks_and_stays_current(lock, tmp_path, marker, is_pinned):
+    assert bool(lock(f"pip: ['leaf; {marker}']").lock.wheel("leaf")) == is_pinned
+    assert require_current_lock(open_project(str(tmp_path / "gpurig.yaml")), "--locked")
