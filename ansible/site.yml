@@ -14,8 +14,9 @@
     - role: driver
       when: preflight_driver.offer is not none
     - role: packages
-    - role: cuda
+    # The biggest layers go first, so that the others are sent while those are unpacked.
     - role: pytorch
+    - role: cuda
     - role: tvm
     - role: environment
     - role: dotfiles

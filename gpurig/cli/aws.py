@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from invoke import Context, task
 
+from gpurig import text
 from gpurig.cli import flags
 from gpurig.cli.output import Result, aligned, reported
 from gpurig.paths import user_path
-from gpurig.text import printable
 
 if TYPE_CHECKING:
     from gpurig.aws.client import Account
@@ -65,6 +65,11 @@ def table(found: Sequence["Found"]) -> list[str]:
         for middle in middles or [["-", "-", _NO_INSTANCE, "-", "-", "-"]]:
             rows.append([printable(it.launch.name), it.account.region, *middle, printable(owner)])
     return aligned(rows)
+
+
+def printable(tag: str) -> str:
+    """Anyone in the account can write a tag's text."""
+    return text.printable(tag)
 
 
 def _cells(instance: "Instance") -> list[str]:

@@ -6,6 +6,7 @@ import re
 import shlex
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,18 @@ import yaml
 
 from gpurig.frameworks import FRAMEWORKS
 from gpurig.host.manifest import manifest_bytes
-from gpurig.host.packing import packed_layer, store_file
+from gpurig.host.packing import Packed, packed_folder, packed_layer, store_file
 from gpurig.image.entries import file
 from gpurig.image.oci import Layer, memory_layer
 from gpurig.image.tars import tar_chunks
 from gpurig.layers.assemble import settings_entries
+from gpurig.layers.cache import layer_key
 from gpurig.layers.environment import PREFIX, Layout, login_script, plain_variables, search_paths
 from gpurig.lock.model import Lock
 from gpurig.progress import Progress
 from gpurig.spec.dotfiles import Dotfile
 from gpurig.store.cache import atomic_write
+from gpurig.store.store import file_sha256
 from gpurig.versions import numbers
 
 FORMAT = 1
@@ -60,10 +63,10 @@ def environment_variables(
         }
         for layer, packed in zip(layers, packs, strict=True)
     ]
-    manifest = manifest_bytes(layout, listed, [packed.files for packed in packs])
+    manifest_id, manifest_file = _stored_manifest(layout, listed, packs)
     return {
-        "id": hashlib.sha256(manifest).hexdigest(),
-        "manifest": store_file(base64.b64encode(zlib.compress(manifest, 1)), ".manifest"),
+        "id": manifest_id,
+        "manifest": manifest_file,
         "layers": listed,
         "python": next(it["file"] for it in listed if it["name"] == "python"),
         "variables": plain_variables(lock, layout),
@@ -72,6 +75,24 @@ def environment_variables(
         },
         "login_script": login_script(lock),
     }
+
+
+def _stored_manifest(
+    layout: Layout, layers: Sequence[Mapping[str, Any]], packs: Sequence[Packed]
+) -> tuple[str, str]:
+    """Returns the manifest's hash and its file's name. Making one takes long, so they are kept."""
+    code = file_sha256(Path(__file__).with_name("manifest.py"))
+    record = packed_folder() / layer_key(code, layout.prefix, layers)
+    with suppress(OSError, ValueError):
+        sha256, name = record.read_text().split()
+        if name.startswith(file_sha256(packed_folder() / name)):
+            return sha256, name
+    manifest = manifest_bytes(layout, layers, [packed.files for packed in packs])
+    sha256 = hashlib.sha256(manifest).hexdigest()
+    name = store_file(base64.b64encode(zlib.compress(manifest, 1)), ".manifest")
+    with atomic_write(record) as output:
+        output.write(f"{sha256} {name}".encode())
+    return sha256, name
 
 
 def apt_packages(lock: Lock) -> list[str]:

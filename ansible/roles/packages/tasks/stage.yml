@@ -4,6 +4,7 @@
     prefix: "{{ preflight_host.prefix }}"
     layers: "{{ packages_layers }}"
     lacking: "{{ packages_lacking }}"
+    roles: "{{ packages_roles }}"
     folder: "{{ gpurig_folder }}"
     url: "{{ gpurig_layers_url | default('') }}"
     incoming: "{{ packages_plan.incoming | default('') }}"

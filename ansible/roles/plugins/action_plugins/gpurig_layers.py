@@ -46,12 +46,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _unpack(self, given: dict[str, Any], step: Any, sent: list[str]) -> dict[str, Any]:
         """Unpacks each batch while the next is sent, which may be the first of the next role's."""
-        own, done = (
-            list(_batches(given["layers"])),
-            {*sent, *(it["file"] for it in given["layers"])},
-        )
-        later = [it for it in given["lacking"] if it["file"] not in done]
-        next_role = [it for it in later if it["role"] == later[0]["role"]]
+        own = list(_batches(given["layers"]))
+        unsent = [it for it in given["lacking"] if it["file"] not in sent]
+        others = (role for role in given["roles"] if role != given["layers"][0]["role"])
+        by_role = ([it for it in unsent if it["role"] == role] for role in others)
+        later = (batch for layers in by_role for batch in _batches(layers))
         # Of Ansible's connections, only ssh is known to run two commands at once.
         is_concurrent = self._connection.transport == "ssh"
 
@@ -62,7 +61,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                     sent.append(name)
 
         result: dict[str, Any] = {}
-        for batch, coming in zip(own, [*own[1:], next(_batches(next_role), [])], strict=True):
+        for batch, coming in zip(own, [*own[1:], next(later, [])], strict=True):
             try:
                 send(batch, self._connection)
             except AnsibleError as error:
