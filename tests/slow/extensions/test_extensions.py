@@ -117,7 +117,8 @@ def test_second_compile_gives_the_same_bytes(built, building, tmp_path):
         [plan] = (it for it in plan_layers(read_lock(tmp_path / "gpurig.lock")) if "ext" in it.name)
         for stale in (plan, plan.needs[1]):
             (cache_folder("layers") / f"{stale.key}.json").unlink()
-        with building(tmp_path, "--no-verify", "--locked") as second:
+        # With --sandbox, a build does not merely tag the image of an identical one.
+        with building(tmp_path, "--no-verify", "--locked", "--sandbox", "docker") as second:
             assert "from source" in second.ran.stderr
             assert second.ran.json["id"] == first.ran.json["id"]
 
