@@ -12,6 +12,7 @@ from pathlib import Path
 from isal import igzip
 
 from gpurig.image.oci import Layer
+from gpurig.store.cache import errors_naming
 
 _CHUNK_BYTES = 1 << 20
 
@@ -36,7 +37,7 @@ def compress(layers: Sequence[Layer], folder: Path) -> dict[str, Blob]:
 def compress_layer(layer: Layer, folder: Path) -> Blob:
     """The header has no name and no time, so that one layer always gives one blob."""
     path = folder / f"{layer.digest.removeprefix('sha256:')}.gz"
-    with layer.open() as content, path.open("w+b") as file:
+    with errors_naming(path), layer.open() as content, path.open("w+b") as file:
         with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
             shutil.copyfileobj(content, packed, _CHUNK_BYTES)
         size = file.tell()

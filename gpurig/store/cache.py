@@ -107,14 +107,20 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with suppress(OSError):
             leftover.unlink()
     partial = path.with_name(f".gpurig-{uuid.uuid4().hex}.partial")
+    with errors_naming(path, partial), file_lock(partial):
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+
+
+@contextmanager
+def errors_naming(path: Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Put `path` into a failed write's error, so that the message says which disk is full."""
     try:
-        with file_lock(partial):
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(path)
+        yield
     except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)  # So that the message says which disk is full.
+        if error.errno and error.filename in (None, str(stand_in)):
+            error.filename = str(path)
         raise
 
 

@@ -143,13 +143,15 @@ def test_full_disk(small_disk, builds, flags):
 
 @needs_root
 def test_full_disk_keeps_the_old_archive(small_disk, builds, sound):
+    """The layers are first compressed into the cache, and then written to the archive."""
     builds.copy_from(sound.cache, "layers")
-    (builds.cache / "image.tar").write_text("old")
-    small_disk(10)
-    error = one_error(builds.run("--output", builds.cache / "image.tar"))
-    assert (error["code"], "image.tar" in error["problem"]) == ("disk-full", True)
-    assert (builds.cache / "image.tar").read_text() == "old"
-    builds.assert_tidy()
+    (archive := builds.cache / "image.tar").write_text("old")
+    for megabytes, full in ((10, builds.cache / "tmp"), (50, archive)):
+        small_disk(megabytes)
+        error = one_error(builds.run("--output", archive))
+        assert (error["code"], str(full) in error["problem"]) == ("disk-full", True), error
+        assert archive.read_text() == "old"
+        builds.assert_tidy()
 
 
 def test_corrupt_downloads_and_records_are_made_again(builds, sound):
@@ -236,7 +238,7 @@ def nth(number, *patterns):
         ((1, "PUT", "/archive"), 5_000_000),
         ((1, "/wait"), 300),
         ((1, "/logs"), 0),
-        ((1, "GET", "/export|/archive"), 5_000_000),
+        ((1, "GET", "/export|/archive"), 50_000),
         ((1, "DELETE", "/containers/"), 0),
         ((2, "/images/load"), 5_000),
     ],
