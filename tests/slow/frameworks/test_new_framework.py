@@ -55,7 +55,9 @@ def test_it_is_checked_locked_built_and_verified(project, engine, new_tag):
     del lock["features"]
     (project / "gpurig.lock").write_text(json.dumps(lock))
     ran, config = build()
-    [error] = ran.errors
-    assert "kiln cannot double" in error["problem"]
+    script = ["python", "-c", "import kiln; print(kiln.double(21))"]
+    assert (
+        engine.client.containers.run(ran.succeeded().json["image"], script, remove=True) == b"63\n"
+    )
     assert "KILN_QUIET=1" not in config["Env"]
     assert "Kiln" not in config["Labels"]["org.opencontainers.image.description"]

@@ -55,5 +55,6 @@ def test_devel_spec_with_a_stand_in_installer(building, engine, server, tmp_path
             done = target.run(["sh", "-c", script, "sh", HOST_PROGRAM])
     assert done.stdout == "8 10 7605", done.stderr
     # The layers cuda and settings, and so the ID, depend on the stand-in's bytes. The other layers
-    # are those that the shipped lock gives with the real installer.
+    # are those that the shipped lock gives with the real installer, except CUDA 10.1's compiler,
+    # for which a relock takes an older sysroot.
     assert_recorded(f"{name}-devel", built.ran.json)
