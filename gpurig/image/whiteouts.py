@@ -5,7 +5,7 @@ whiteout never affects a file of the layer that it is in, wherever it stands in 
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from gpurig.image.entries import Entry, file
@@ -70,7 +70,7 @@ def layer_steps(layer: Sequence[_Item]) -> Iterator[_Item | Whiteout]:
     yield from entries
 
 
-def apply_layer(lower: Mapping[str, _Item], layer: Sequence[_Item]) -> dict[str, _Item]:
+def apply_layer(lower: Mapping[str, _Item], layer: Iterable[_Item]) -> dict[str, _Item]:
     """Return the entries, by path, that exist after `layer` is laid over the entries `lower`.
 
     Paths are compared as text, so they must be normalised, and links are not followed.

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -89,14 +90,19 @@ def apt_entries(
         placeholders = (it for it in found.values() if it.kind != "dir")
         inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
     inputs["inner"] = _SCRIPTS / "install_extra.sh"
-    with ExitStack() as opened:
-        lower = [opened.enter_context(layer.entries()) for layer in system]
-        deletes = any(read_whiteout(it.path) for entries in lower for it in entries)
+    with ExitStack() as opened, ThreadPoolExecutor(1) as reader:
+        upper = [opened.enter_context(layer.entries()) for layer in system[1:]]
+        deletes = any(read_whiteout(it.path) for entries in upper for it in entries)
         root, *above = [_flattened(system, work)] if deletes else system
         job = Job(root, _SCRIPTS / "record_changes.sh", inputs, (), above, _CHANGES, stack=stack)
-        before = reduce(apply_layer, lower, dict[str, Entry]())
-        with _files_after(job, sandbox) as record, _recorded_files(before, record) as after:
-            yield list(map(_relinked, changed_entries(before.values(), after)))
+        # Listing the OS layer takes about as long as a small installation, so they run together.
+        lowest = opened.enter_context(open_tar(opened.enter_context(system[0].open())))
+        lower: list[Iterable[Entry]] = [read_tar(lowest), *upper]
+        listing = reader.submit(lambda: reduce(apply_layer, lower, dict[str, Entry]()))
+        with _files_after(job, sandbox) as record:
+            before = listing.result()
+            with _recorded_files(before, record) as after:
+                yield list(map(_relinked, changed_entries(before.values(), after)))
 
 
 @contextmanager

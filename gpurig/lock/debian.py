@@ -68,7 +68,8 @@ def solve_debian(
     # week, so a snapshot service is always asked for the current one.
     published = {RELEASE_SUITE: earlier.dates[RELEASE_SUITE]} if earlier else {}
     indexes = [_fetch_index(suite, published.get(suite), store) for suite in suites]
-    inputs = _apt_inputs(indexes)
+    expected = sorted(deb.name for deb in earlier.base) if earlier else ()
+    inputs = _apt_inputs(indexes) | {"expected": "\n".join(expected).encode()}
     tools = INSTALLERS[toolkit].tools if toolkit in INSTALLERS else ()
     toolkit_packages = DEBIAN_SOURCES[toolkit].names if toolkit in DEBIAN_SOURCES else ()
     arguments = [" ".join(tools), " ".join(toolkit_packages), *DEBIAN_BASE, "--", *requests]

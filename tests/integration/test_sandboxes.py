@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 
@@ -7,7 +8,9 @@ from gpurig.image.entries import symlink
 from gpurig.image.oci import memory_layer
 from gpurig.image.owners import own_name
 from gpurig.layers.build import build_layers
+from gpurig.layers.lock_sandbox import LockSandbox
 from gpurig.layers.plan import os_plan
+from gpurig.lock.debian import solve_debian
 from gpurig.progress import Progress
 from gpurig.sandbox import container
 from gpurig.sandbox.base import Job
@@ -82,3 +85,17 @@ def test_apt_layer_has_every_kind_of_change(engine, kind):
     assert (found["srv"].mode, found["usr/bin/yes"].uid) == (0o711, 7)
     assert found["usr/share/pixmaps"].kind == "file"
     assert not found.keys() & {"etc/profile", "usr/bin/tac", "gpurig-output"}
+
+
+def test_apt_solves_alike_whatever_base_it_expects(engine, tiny_env, monkeypatch):
+    for name, value in tiny_env.items():
+        monkeypatch.setenv(name, value)
+    store, lock = Store(Progress()), default_lock()
+    run = partial(LockSandbox(store, Machine("docker", Progress())).run_on_base, lock)
+    right = solve_debian(("small",), False, lock.debian, store, run)
+    assert right.base == lock.debian.base
+    assert [deb.name for deb in right.extra] == ["libsmall", "small"]
+    # The guess succeeds with this base too, but brings a package that nothing asks for.
+    stray = right.extra[0].model_copy(update={"name": "other"})
+    wrong = right.model_copy(update={"base": (*right.base, stray)})
+    assert solve_debian(("small",), False, wrong, store, run) == right
