@@ -49,9 +49,7 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def transfer(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
-        with self._lock:
-            is_terminal = self._bars.console.is_terminal
-        if not is_terminal:
+        if not sys.stderr.isatty():
             yield lambda done: None
             if size and size >= _WORTH_A_LINE_BYTES:
                 self.say(f"  {name}, {size / 1e6:,.0f} MB")

@@ -169,7 +169,7 @@ def _record(
 ) -> None:
     """Record the build under the lock file's exact bytes, unless the file changed meanwhile."""
     from gpurig.layers.plan import plan_layers
-    from gpurig.lock.file import parse_lock
+    from gpurig.lock.file import lock_bytes, parse_lock
     from gpurig.lock.sources.files import has_first_rules
 
     # The stamp does not cover the ignored files that such a lock can pin.
@@ -177,7 +177,7 @@ def _record(
         return
     with suppress(BadInput, OSError):  # The image is built, so a full disk is no failure here.
         saved = project.lock_path.read_bytes()
-        if parse_lock(saved, str(project.lock_path)) == lock:
+        if saved == lock_bytes(lock) or parse_lock(saved, str(project.lock_path)) == lock:
             keys = [plan.key for plan in plan_layers(lock)]
             save_record(project, saved, keys, record, tag, engine, stamp)
 

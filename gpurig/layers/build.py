@@ -43,8 +43,8 @@ from gpurig.versions import numbers
 
 _PackageT = TypeVar("_PackageT", bound=Package)
 _Entries = Iterable[Entry] | AbstractContextManager[Iterable[Entry]]
-# Called after each layer is built, with the unbroken run of finished layers from the bottom of the
-# image, so that an engine can start to load them.
+# Called after each layer but the last is built, with the unbroken run of finished layers from the
+# bottom of the image, so that an engine can start to load them.
 OnLowest = Callable[[Sequence[Layer]], None]
 
 # The kinds of layer that a host does not get, because it already has an operating system.
@@ -82,8 +82,8 @@ def build_layers(
     files = [it for plan in todo for it in plan.own_files]
 
     def on_built() -> None:
-        ready = takewhile(lambda plan: plan.key in layers, plans)
-        if on_lowest:
+        ready = list(takewhile(lambda plan: plan.key in layers, plans))
+        if on_lowest and len(ready) < len(plans):
             on_lowest([layers[plan.key] for plan in ready])
 
     if todo:

@@ -1,12 +1,13 @@
-"""Installs conda packages offline, and makes the Python layer from them."""
+"""Installs conda packages offline, and makes the Python layer from them.
+
+rattler is slow to import and most builds do not need it, so each function imports it itself.
+"""
 
 import asyncio
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-
-import rattler
-from rattler import exceptions, package_streaming
 
 from gpurig.findings import ToolFailed
 from gpurig.image.entries import Entry, file, read_staged
@@ -16,20 +17,19 @@ from gpurig.lock.model import CondaPackage
 from gpurig.store.store import Store
 from gpurig.versions import series
 
-_FAILURES = (exceptions.ExtractError, exceptions.InstallerError, exceptions.IoError)
 # The keys of a conda-meta record to keep. Others hold paths and addresses of the build machine.
 _RECORD_KEYS = ("name", "version", "build", "build_number", "depends", "license", "subdir")
 
 
 def extract_package(package: CondaPackage, store: Store, work: Path) -> Path:
     """Unpack a package under `work` without installing it, and return its folder."""
+    from rattler import Client, package_streaming
+
     folder = work / package.sha256
-    try:
+    with _unpacking(package.file):
         # rattler's `extract` holds the interpreter lock for seconds, which stops the downloads.
         address = _named_link(package, store, work).as_uri()
-        asyncio.run(package_streaming.download_and_extract(rattler.Client(), address, folder))
-    except _FAILURES as error:
-        raise _failure(package.file, error) from None
+        asyncio.run(package_streaming.download_and_extract(Client(), address, folder))
     return folder
 
 
@@ -62,10 +62,8 @@ def install_packages(
     Paths inside the installed files name `prefix`, where the files will finally be.
     """
     staged = work / "prefix"
-    try:
+    with _unpacking("the conda packages"):
         asyncio.run(_install(packages, store, work, staged, prefix))
-    except _FAILURES as error:
-        raise _failure("the conda packages", error) from None
     return staged
 
 
@@ -83,6 +81,9 @@ def prefix_entries(staged: Path, prefix: str) -> Iterator[Entry]:
 async def _install(
     packages: Sequence[CondaPackage], store: Store, work: Path, staged: Path, prefix: str
 ) -> None:
+    import rattler
+    from rattler import package_streaming
+
     records = []
     for package in packages:
         archive = _named_link(package, store, work)
@@ -121,6 +122,13 @@ def _reproducible_record(entry: Entry) -> Entry:
     return file(entry.path, json.dumps(kept, indent=1, sort_keys=True))
 
 
-def _failure(what: str, error: Exception) -> ToolFailed:
-    remedy = "Check that the cache's disk has free space."
-    return ToolFailed.of("install-failed", f"Could not unpack {what}: {error}", remedy)
+@contextmanager
+def _unpacking(what: str) -> Iterator[None]:
+    """Turn rattler's exceptions into a finding. `what` completes "Could not unpack"."""
+    from rattler import exceptions
+
+    try:
+        yield
+    except (exceptions.ExtractError, exceptions.InstallerError, exceptions.IoError) as error:
+        remedy = "Check that the cache's disk has free space."
+        raise ToolFailed.of("install-failed", f"Could not unpack {what}: {error}", remedy) from None

@@ -1,4 +1,9 @@
-"""Resolves conda packages with py-rattler, and finds the Python packages that they install."""
+"""Resolves conda packages with py-rattler, and finds the Python packages that they install.
+
+rattler is slow to import and most builds need no conda solver, so each function imports it itself.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import json
@@ -7,19 +12,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote
 
-import rattler
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
-from rattler.exceptions import (
-    GatewayError,
-    InvalidChannelError,
-    InvalidMatchSpecError,
-    SolverError,
-)
-from rattler.package_streaming import PackageArchive
 
 from gpurig.credentials import redact
 from gpurig.findings import BadInput, ToolFailed
@@ -31,6 +28,9 @@ from gpurig.store.http import ca_bundle
 from gpurig.store.store import Store
 from gpurig.toolkits.conda import DRIVER_STUB
 from gpurig.versions import series
+
+if TYPE_CHECKING:
+    import rattler
 
 CHANNEL = "conda-forge"
 # The system that packages are resolved for. It is fixed, so that a lock does not depend on the
@@ -168,13 +168,15 @@ def conda_address(package: CondaPackage) -> str:
 @contextmanager
 def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
     """Turn rattler's exceptions into gpurig's errors, each with a remedy."""
+    from rattler import exceptions
+
     try:
         yield
-    except (SolverError, InvalidMatchSpecError) as error:
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         problem = f"{CHANNEL} cannot supply {', '.join(requests)}:\n{str(error).strip()}"
         remedy = "Change cuda, python, cudnn, nccl or conda in the spec."
         raise BadInput.of("unsolvable", problem, remedy) from None
-    except (GatewayError, InvalidChannelError) as error:
+    except (exceptions.GatewayError, exceptions.InvalidChannelError) as error:
         problem = redact(f"Could not read the index of {conda_channel(CHANNEL)}: {error}")
         remedy = "Check the network, or choose another mirror (docs/clusters.md)."
         raise ToolFailed.of("download-failed", problem, remedy) from None
@@ -182,6 +184,8 @@ def _translated_errors(requests: Sequence[str]) -> Iterator[None]:
 
 def _gateway() -> rattler.Gateway:
     """Return a client of the index. It keeps what it has parsed, which takes seconds."""
+    import rattler
+
     if trusted := ca_bundle():
         os.environ["SSL_CERT_FILE"] = trusted  # The one such variable that rattler reads.
     return rattler.Gateway(cache_folder("rattler"), client=rattler.Client.default_client())
@@ -194,6 +198,8 @@ def _shared_gateway(address: str) -> rattler.Gateway:
 
 
 def _sources() -> tuple[list[rattler.Channel], list[rattler.Subdir]]:
+    import rattler
+
     subdirs = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
     return [rattler.Channel(conda_channel(CHANNEL))], subdirs
 
@@ -214,6 +220,8 @@ async def _solve(
     strategy: Literal["highest", "lowest-direct"] = "highest",
 ) -> list[rattler.RepoDataRecord]:
     """Run the solver, preferring the packages whose sha256 is in `keep`."""
+    import rattler
+
     records = await _query(gateway, requests, recursive=True) if keep else []
     channels, subdirs = _sources()
     return await rattler.solve(
@@ -233,6 +241,8 @@ async def _solve(
 
 
 async def _file_list(package: CondaPackage, store: Store) -> list[str]:
+    from rattler.package_streaming import PackageArchive
+
     with scratch() as folder:
         link = folder / package.file  # rattler tells the two archive formats apart by name.
         link.symlink_to(store.path(package))

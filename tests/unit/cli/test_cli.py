@@ -165,6 +165,13 @@ def test_unchanged_build_needs_no_heavy_import():
     assert loaded.isdisjoint({"pydantic", "rattler", "rich", "elftools", "installer", "pytest"})
 
 
+def test_relocking_and_building_load_the_conda_library_only_when_they_use_it():
+    script = "import sys, gpurig.layers.assemble, gpurig.lock.update; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "gpurig.lock.conda" in loaded
+    assert "rattler" not in loaded
+
+
 @pytest.mark.parametrize(
     "words", ["", "--json --tag a:b --no-verify", "--spec x --locked --offline"]
 )
