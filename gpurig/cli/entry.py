@@ -8,7 +8,7 @@ import sys
 
 def main() -> None:
     # Imports make many objects that stay. Searching them for cycles slows a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     _skip_ssh_library()
     try:
         try:

@@ -91,14 +91,23 @@ def apt_entries(
         inputs["cuda.tar"] = b"".join(tar_chunks(placeholders, add_parents=False))
     inputs["inner"] = _SCRIPTS / "install_extra.sh"
     with ExitStack() as opened, ThreadPoolExecutor(1) as reader:
-        upper = [opened.enter_context(layer.entries()) for layer in system[1:]]
-        deletes = any(read_whiteout(it.path) for entries in upper for it in entries)
-        root, *above = [_flattened(system, work)] if deletes else system
-        job = Job(root, _SCRIPTS / "record_changes.sh", inputs, (), above, _CHANGES, stack=stack)
-        # Listing the OS layer takes about as long as a small installation, so they run together.
-        lowest = opened.enter_context(open_tar(opened.enter_context(system[0].open())))
-        lower: list[Iterable[Entry]] = [read_tar(lowest), *upper]
-        listing = reader.submit(lambda: reduce(apply_layer, lower, dict[str, Entry]()))
+        # Listing the layers takes about as long as a small installation, so they run together.
+        lower = reader.submit(lambda: [opened.enter_context(it.entries()) for it in system])
+        listing = reader.submit(lambda: reduce(apply_layer, lower.result(), dict[str, Entry]()))
+
+        def without_whiteouts() -> Sequence[Layer]:
+            deletes = any(read_whiteout(it.path) for entries in lower.result() for it in entries)
+            return [_flattened(system, work)] if deletes else system
+
+        job = Job(
+            system[0],
+            _SCRIPTS / "record_changes.sh",
+            inputs,
+            above=system[1:],
+            output=_CHANGES,
+            stack=stack,
+            without_whiteouts=without_whiteouts,
+        )
         with _files_after(job, sandbox) as record:
             before = listing.result()
             with _recorded_files(before, record) as after:

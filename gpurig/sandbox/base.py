@@ -43,6 +43,13 @@ class Job:
     # Layers that, as an image, give the same files as `root` and `above`. A sandbox whose engine
     # holds them need not copy those.
     stack: Sequence[Layer] = ()
+    # Gives layers to copy instead of `root` and `above`, where those may hold whiteouts. A copy
+    # does not apply whiteouts.
+    without_whiteouts: Callable[[], Sequence[Layer]] | None = None
+
+    def layers_to_copy(self) -> Sequence[Layer]:
+        """Return the layers that give the job's file system when unpacked over each other."""
+        return self.without_whiteouts() if self.without_whiteouts else (self.root, *self.above)
 
     def input_entries(self) -> list[Entry]:
         """Return the entries that put the inputs and the script into the sandbox."""

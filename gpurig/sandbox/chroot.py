@@ -29,7 +29,7 @@ class ChrootSandbox:
 
     @contextmanager
     def run(self, job: Job) -> Iterator[JobResult]:
-        with unpacked([job.root, *job.above]) as root:
+        with unpacked(job.layers_to_copy()) as root:
             unpack(job.input_entries(), root)
             process, output = run_in_chroot(root, job.command()), job.output or ""
             yield JobResult(process, lambda: read_folder(root / output, output))

@@ -48,7 +48,7 @@ class ContainerSandbox:
                     log_config=LogConfig(type="json-file"),
                 )
             )
-            for layer in () if is_stacked else (job.root, *job.above):
+            for layer in () if is_stacked else job.layers_to_copy():
                 with layer.open() as content:
                     container.put_archive("/", content)
             container.put_archive("/", tar_chunks(job.input_entries()))

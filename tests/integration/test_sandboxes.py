@@ -7,6 +7,7 @@ from gpurig.image.engine import OWNER, Engine
 from gpurig.image.entries import symlink
 from gpurig.image.oci import memory_layer
 from gpurig.image.owners import own_name
+from gpurig.image.whiteouts import whiteout_entry
 from gpurig.layers.build import build_layers
 from gpurig.layers.lock_sandbox import LockSandbox
 from gpurig.layers.plan import os_plan
@@ -85,6 +86,17 @@ def test_apt_layer_has_every_kind_of_change(engine, kind):
     assert (found["srv"].mode, found["usr/bin/yes"].uid) == (0o711, 7)
     assert found["usr/share/pixmaps"].kind == "file"
     assert not found.keys() & {"etc/profile", "usr/bin/tac", "gpurig-output"}
+
+
+@pytest.mark.parametrize("kind", ["docker", pytest.param("chroot", marks=needs_root)])
+def test_apt_does_not_see_what_a_lower_layer_deleted(engine, kind):
+    sandbox, lock = Machine(kind, Progress()).sandbox, default_lock()
+    [base] = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: sandbox)
+    deleting = memory_layer("apt", [whiteout_entry("usr/share/base-files/motd")])
+    cuda = memory_layer("cuda", [symlink("usr/local/cuda/lib64/liba.so", "/liba.so.1")])
+    moved = [it for it in busy_changes([base, deleting], [cuda], sandbox) if "/moved/" in it]
+    assert "usr/share/moved/profile" in moved
+    assert not [it for it in moved if "motd" in it]
 
 
 def test_apt_solves_alike_whatever_base_it_expects(engine, tiny_env, monkeypatch):
