@@ -58,7 +58,7 @@ def share_with_conda(plan: PackagePlan, spec: Spec, versions: dict[str, str]) ->
             "the project's" if is_same else f"the nearest to {wanted} that fits"
         )
         for line in (it for it in plan.named(key) if not it.allows(version)):
-            plan.warn(line, f"{line.request} becomes {version}, which the framework needs.")
+            plan.warn_of_move(line, version, ", which the framework needs")
         if any(it.name == key and not it.allows(version) for it in plan.lines):
             plan.without[key] = "conda's takes its place"
         plan.pip.pop(key, None)

@@ -210,7 +210,7 @@ def replace_framework_lines(plan: PackagePlan, spec: Spec) -> None:
             agrees = False
         if lines and not agrees:
             plan.without[name] = f"the {package.key} key takes its place"
-            plan.warn(lines[0], f"{lines[0].request} becomes {spec.version(package.key)}.")
+            plan.warn_of_move(lines[0], str(spec.version(package.key)))
 
 
 def replace_listed_framework(plan: PackagePlan, spec: Spec) -> None:
@@ -223,7 +223,7 @@ def replace_listed_framework(plan: PackagePlan, spec: Spec) -> None:
             if any(it.name == line.name for it in plan.lines):
                 plan.without[str(line.name)] = f"the {package.key} key takes its place"
             if not line.allows(str(version)) and line in plan.lines:
-                plan.warn(line, f"{line.request} becomes {version}.")
+                plan.warn_of_move(line, str(version))
 
 
 def request_cuda_builds(plan: PackagePlan) -> None:

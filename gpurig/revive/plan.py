@@ -10,6 +10,8 @@ from gpurig.findings import Finding
 from gpurig.spec.requirement_lines import Line
 from gpurig.spec.requirements import Index
 
+EDIT_THE_SPEC = "If that matters, edit the spec."
+
 
 def is_listed(name: str | None, key: str) -> bool:
     """Whether `name` matches a pattern in the list `key` of the old_projects table."""
@@ -30,6 +32,14 @@ class Bound:
 
     def allows(self, version: str) -> bool:
         return Line(specifier=self.specifier).allows(version.partition("+")[0])
+
+
+@dataclass(frozen=True)
+class Change(Finding):
+    """A warning that the project does not get a version that it asked for."""
+
+    # Each name that changed, with what it became.
+    moves: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass
@@ -96,7 +106,7 @@ class PackagePlan:
             if any(it.name == line.name for it in self.lines):
                 self.without[str(line.name)] = reason
         self.pip[str(new.name)] = new, f"was {line.request}: {reason}"
-        self.warn(line, f"{line.request} becomes {new.request}: {reason}.")
+        self.warn_of_move(line, new.request, f": {reason}")
 
     def hold(self, bound: Bound) -> None:
         """Keep a package within a bound, in place of any exact pin."""
@@ -110,8 +120,13 @@ class PackagePlan:
         self.add(replace(line, specifier=specifier), bound.reason)
 
     def warn(self, line: Line, problem: str) -> None:
-        remedy = "If that matters, edit the spec."
-        self.findings.append(line.finding("line-changed", "warning", problem, remedy))
+        self.findings.append(line.finding("line-changed", "warning", problem, EDIT_THE_SPEC))
+
+    def warn_of_move(self, line: Line, new: str, why: str = "") -> None:
+        """Warn that a line becomes `new`. `why` ends the sentence, and starts with punctuation."""
+        problem = f"{line.request} becomes {new}{why}."
+        warning = line.finding("line-changed", "warning", problem, EDIT_THE_SPEC)
+        self.findings.append(Change(**vars(warning), moves=frozenset({(str(line.name), new)})))
 
     def note(self, line: Line, problem: str) -> None:
         self.findings.append(

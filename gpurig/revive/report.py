@@ -1,16 +1,14 @@
 """Says what a trial showed: the lines of the last screen, and the findings."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from gpurig.findings import Finding, Severity
 from gpurig.findings.messages import listed
+from gpurig.revive.plan import Change
 from gpurig.revive.trial import Outcome, Trial
 
 _MOST_NAMED = 4
 _LINES_OF_OUTPUT = 8
-# The name and the new value, in "torch 1.4.0 becomes 1.9.1" or "torch==1.4.0 becomes 1.9.1".
-_MOVE = re.compile(r"(?:^|, | and )([\w.-]+).*? becomes ([^\s,]+)")
 
 
 def trial_findings(trial: Trial) -> Iterator[Finding]:
@@ -68,13 +66,12 @@ def _names(outcomes: Sequence[Outcome]) -> str:
 
 def what_changed(drafted: Sequence[Finding]) -> list[str]:
     """A framework's move is said once, although each line that names it has a finding too."""
-    changed = (it for it in drafted if it.severity == "warning" and it.code.startswith("line-"))
     said: set[tuple[str, str]] = set()
     kept = []
-    for sentence in (it.problem.split(". ")[0].rstrip(".") for it in changed):
-        moves = set(_MOVE.findall(sentence))
-        if not moves <= said or " is dropped" in sentence:
-            kept.append(sentence)
+    for finding in (it for it in drafted if it.severity == "warning"):
+        moves = finding.moves if isinstance(finding, Change) else frozenset()
+        if not moves <= said or finding.code == "line-dropped":
+            kept.append(finding.problem.split(". ")[0].rstrip("."))
         said |= moves
     return kept
 

@@ -23,7 +23,7 @@ from gpurig.revive.frameworks import (
     with_framework,
     without_companion_tag,
 )
-from gpurig.revive.plan import PackagePlan
+from gpurig.revive.plan import EDIT_THE_SPEC, Change, PackagePlan
 from gpurig.toolkits import DEFAULT_TOOLKIT
 from gpurig.versions import NONE, numbers
 
@@ -138,7 +138,7 @@ def _first_error(found: list[Finding]) -> str:
 
 
 def _moved(stack: Stack, new: Stack, reasons: dict[str, str], cause: str) -> Choice:
-    changes = []
+    changes, moves = [], set()
     for part, name in _LABELS.items():
         old, now = getattr(stack, part), getattr(new, part)
         if old != now and part in ("cuda", "python") and not reasons[part].startswith("from "):
@@ -147,8 +147,11 @@ def _moved(stack: Stack, new: Stack, reasons: dict[str, str], cause: str) -> Cho
             source = f" ({reasons[part]})" if reasons.get(part) else ""
             reasons[part] = f"the nearest to {old} that fits{source}"
             changes.append(f"{name} {old} becomes {now or NONE}")
-    findings = []
+            moves.add((name, now or NONE))
+    findings: list[Finding] = []
     if changes:
-        problem, remedy = f"{listed(changes)}. {cause}", "If that matters, edit the spec."
-        findings.append(Finding("line-changed", "warning", problem, remedy))
+        problem = f"{listed(changes)}. {cause}"
+        findings.append(
+            Change("line-changed", "warning", problem, EDIT_THE_SPEC, moves=frozenset(moves))
+        )
     return Choice(without_companion_tag(new), reasons, findings)
