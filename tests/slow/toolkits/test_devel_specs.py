@@ -16,6 +16,7 @@ from tests.support.nvidia_installers import publish
 from tests.support.shipped_images import assert_recorded
 
 HOST_PROGRAM = r"""
+#include <Python.h>
 #include <iostream>
 extern "C" int cublasGetProperty(int, int *);
 extern "C" size_t cudnnGetVersion();
@@ -50,7 +51,8 @@ def test_devel_spec_with_a_stand_in_installer(building, engine, server, tmp_path
         assert len(built.ran.errors) == 1, built.ran.errors
         [failure] = built.ran.errors
         assert "This stand-in cannot compile" in failure["problem"]
-        script = 'printf %s "$1" | g++ -xc++ - -L$CUDA_HOME/lib64 -lcublas -lcudnn && ./a.out'
+        flags = "$(python3-config --includes) -L$CUDA_HOME/lib64 -lcublas -lcudnn"
+        script = f'printf %s "$1" | g++ -xc++ - {flags} && ./a.out'
         with container_target(engine, built.tag) as target:
             done = target.run(["sh", "-c", script, "sh", HOST_PROGRAM])
     assert done.stdout == "8 10 7605", done.stderr
