@@ -44,6 +44,7 @@ _CAUSES = (
         "If it wants a password, add `-- --ask-become-pass`.",
     ),
 )
+_QUOTED_CHARACTERS = 1000
 _TOOL_FAILURE_CODE = re.compile(r"disk-full|host-.*|ssh-.*|no-sudo|.*-failed")
 
 
@@ -106,6 +107,9 @@ def _failure(event: Event) -> Finding:
         reason = text.rpartition("via ssh: ")[2].strip()[-300:]
         remedy = "Check its address, its port and its firewall."
         return Finding("host-unreachable", "error", f"ssh could not reach it: {reason}", remedy)
-    problem = f'The task "{event["task"]}" failed: {text[-1500:]}'
+    # apt gives a failed download among its errors, and a failed build in its ordinary output. So
+    # the end of each is kept, however long the other is.
+    ends = "\n".join(event[part].strip()[-_QUOTED_CHARACTERS:] for part in ("text", "output"))
+    problem = f'The task "{event["task"]}" failed: ' + ends.strip().replace("\r", "")
     remedy = "Mend that, and run this again. Add `-- -v` to see Ansible's own output."
     return Finding("task-failed", "error", problem, remedy)
