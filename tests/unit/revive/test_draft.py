@@ -304,3 +304,10 @@ def test_condas_names_in_a_requirements_file_are_understood(tmp_path):
     lines = "python==3.7.9\npytorch==1.7.0\ncudatoolkit==10.2.89\ntree==1.0"
     spec, _ = drafted(tmp_path / "old", {"requirements.txt": lines, "a.py": "import torch"})
     assert (spec.python, spec.torch, spec.cuda, spec.pip) == ("3.7", "1.7.0", "10.2", ())
+
+
+def test_a_module_that_the_readme_installs_from_an_address_is_said_to_be_missing(tmp_path):
+    readme = "```sh\npip install git+https://git.example/lab/warpkit.git\n```\n"
+    _, findings = drafted(tmp_path / "old", {"README.md": readme, "a.py": "import warpkit"})
+    row = "warpkit comes from an address, which only a requirements file can hold"
+    assert what_changed(findings) == [row]
