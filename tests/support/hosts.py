@@ -1,5 +1,6 @@
 """Hosts to provision: containers of our own Debian base, with a real sshd on loopback."""
 
+import json
 import os
 import shlex
 import socket
@@ -13,16 +14,16 @@ from gpurig.image.engine import LABEL
 from gpurig.image.oci import make_image
 from gpurig.layers.build import build_layers
 from gpurig.layers.plan import os_plan
-from gpurig.lock.mirrors import debian_mirrors
 from gpurig.progress import Progress
 from gpurig.sandbox.machine import Machine
+from gpurig.store.cache import scratch
 from gpurig.store.store import Store
+from tests.support.debian_programs import MIRROR
 from tests.support.running import default_lock
 from tests.support.tools import tool
 
 # No Python: provision has to bring it.
 _SETUP = """
-echo "deb $MIRROR bookworm main" >/etc/apt/sources.list
 apt-get -qq update
 apt-get -qq install --no-install-recommends openssh-server sudo
 useradd --create-home --shell /bin/bash admin
@@ -104,7 +105,8 @@ def host_image(engine, script="", base=None):
         lock, machine = default_lock(), Machine(None, Progress())
         layers = build_layers([os_plan(lock)], lock, Store(Progress()), lambda: machine.sandbox)
         with engine.loaded(make_image(layers, {"Labels": {LABEL: "test-host"}})) as tag:
-            image = _committed(engine, tag, _SETUP + script)
+            sources = f"echo 'deb {MIRROR} bookworm main' >/etc/apt/sources.list"
+            image = _committed(engine, tag, sources + _SETUP + script)
     else:
         image = _committed(engine, base, script)
     try:
@@ -113,12 +115,23 @@ def host_image(engine, script="", base=None):
         image.remove(force=True)
 
 
+@contextmanager
+def debian_11_image(engine, script=""):
+    """A bare host's image. Making it needs mmdebstrap."""
+    # The security archive is left out, because its index lists files that mirrors have dropped.
+    source = f"deb {MIRROR} bullseye main"
+    with scratch() as work:
+        tar = work / "root.tar"
+        subprocess.run(["mmdebstrap", "--variant=apt", "bullseye", tar, source], check=True)
+        said = engine.client.api.import_image_from_file(str(tar))
+    base = json.loads(said.splitlines()[-1])["status"]
+    # Removing the host's image also removes its parent, which has no tag.
+    with host_image(engine, _SETUP + script, base) as image:
+        yield image
+
+
 def _committed(engine, base, script):
-    variables = {
-        "MIRROR": debian_mirrors("bookworm", None)[0],
-        "DEBIAN_FRONTEND": "noninteractive",
-    }
-    options = {"network_mode": "host", "environment": variables}
+    options = {"network_mode": "host", "environment": {"DEBIAN_FRONTEND": "noninteractive"}}
     with engine.container(base, ["sh", "-ec", script], **options) as container:
         container.start()
         assert container.wait()["StatusCode"] == 0, container.logs().decode()[-3000:]
