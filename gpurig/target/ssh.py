@@ -20,8 +20,8 @@ _ADDRESS = re.compile(
 )
 _CONNECT_SECONDS = 20
 SSH_ARGUMENTS = ("-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={_CONNECT_SECONDS}")
-# This line separates what the login profile prints from the command's output.
-_START = "gpurig-output-starts"
+# What comes before these lines is from ssh, the server's banner or the login profile.
+_OUTPUT, _ERRORS = "gpurig-output-starts", "gpurig-errors-start"
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,13 @@ class SshTarget:
         """Run a command in a login shell, as the user who logs in, whatever `user` is."""
         # The script goes to sh on standard input, because the login shell may be csh.
         script = (
-            f"echo; echo {_START}; exec {shlex.join(time_limited(command, seconds))} </dev/null"
+            f"(echo; echo {_ERRORS}) >&2; echo; echo {_OUTPUT}; "
+            f"exec {shlex.join(time_limited(command, seconds))} </dev/null"
         )
         login = "if command -v bash >/dev/null; then exec bash -ls; else exec sh -ls; fi"
         ssh = ["ssh", *self.arguments, f"sh -c '{login}'"]
         done = run_here(ssh, seconds + 2 * _CONNECT_SECONDS, script)
-        _, started, stdout = done.stdout.partition(f"\n{_START}\n")
+        _, started, stdout = done.stdout.partition(f"\n{_OUTPUT}\n")
         if not started:
             reason = done.stderr.strip()[-500:] or "it did not answer"
             raise ToolFailed.of(
@@ -50,7 +51,8 @@ class SshTarget:
                 "Make `ssh` reach it without asking anything: accept its host key, and give --key "
                 "or use ssh-agent.",
             )
-        return CompletedProcess(command, done.returncode, stdout, done.stderr)
+        stderr = done.stderr.split(f"\n{_ERRORS}\n", 1)[-1]
+        return CompletedProcess(command, done.returncode, stdout, stderr)
 
 
 class Address(NamedTuple):

@@ -1,6 +1,7 @@
 """doctor on real targets. They have no GPU, unless the machine that runs the tests has one."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -46,3 +47,14 @@ def test_arguments_stay_text_over_ssh(host, monkeypatch):
     target, awkward = ssh_target(host.address, host.key), "$(id) 'a' \"b\"\n!c"
     assert target.run(["printf", "%s", awkward]).stdout == awkward
     assert target.run(["sleep", "60"], seconds=1).returncode == 124
+
+
+def test_banner_and_what_ssh_says_are_not_the_commands_output(host, monkeypatch):
+    monkeypatch.setenv("PATH", host.env["PATH"])
+    plain = ssh_target(host.address, host.key)
+    # With no known host, ssh warns that it has added the key.
+    warning = ("-o", "StrictHostKeyChecking=no", "-o", "HostKeyAlias=new")
+    target = replace(plain, arguments=(*warning, *plain.arguments))
+    done = target.run(["sh", "-c", "echo out; echo error >&2"])
+    assert (done.stdout, done.stderr) == ("out\n", "error\n")
+    assert target.run(["true"]).stderr == ""

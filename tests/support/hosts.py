@@ -36,7 +36,7 @@ _START = """
 printf '%s\\n' "$HOST_KEY" >/etc/ssh/key && chmod 600 /etc/ssh/key
 echo "$KEY" >/etc/ssh/authorized
 exec /usr/sbin/sshd -D -e -h /etc/ssh/key -o "ListenAddress 127.0.0.1:$PORT" \
-    -o AuthorizedKeysFile=/etc/ssh/authorized
+    -o AuthorizedKeysFile=/etc/ssh/authorized -o Banner=/etc/issue.net
 """
 
 

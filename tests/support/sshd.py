@@ -22,7 +22,9 @@ def ssh_server(folder):
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host_key\nPidFile none\n"
         f"AuthorizedKeysFile {folder}/key.pub\nStrictModes no\nPasswordAuthentication no\n"
+        f"Banner {folder}/banner\n"
     )
+    (folder / "banner").write_text("Authorised users only.")
     (folder / "known_hosts").write_text(
         f"[127.0.0.1]:{port} {(folder / 'host_key.pub').read_text()}"
     )
