@@ -14,6 +14,7 @@ from gpurig.spec.project import open_project
 from gpurig.store.cache import cache_folder
 from gpurig.store.store import Store
 from tests.support.debian_repo import DebianRepo, signing_key
+from tests.support.provisioning import Provisioner
 from tests.support.python_repos import add_tiny_stack
 from tests.support.reproducing import folder_for_anyone
 from tests.support.running import CHECKOUT, INVOKE, default_lock, gpurig
@@ -93,3 +94,8 @@ def locked_tiny_project(tiny_env, tmp_path_factory):
 @pytest.fixture
 def tiny_project(locked_tiny_project, tmp_path):
     return shutil.copytree(locked_tiny_project, tmp_path / "project")
+
+
+@pytest.fixture
+def tiny(tiny_project, tiny_env):
+    return Provisioner(tiny_project, tiny_env)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.hosts import bare_host, host_image
-from tests.support.provisioning import SITE, SPEC, Provisioner, with_tiny_archive
+from tests.support.provisioning import SITE, SPEC, with_tiny_archive
 from tests.support.running import gpurig
 
 
@@ -11,11 +11,6 @@ from tests.support.running import gpurig
 def image(engine, tiny_mirrors):
     with host_image(engine, with_tiny_archive(tiny_mirrors)) as made:
         yield made
-
-
-@pytest.fixture
-def tiny(tiny_project, tiny_env):
-    return Provisioner(tiny_project, tiny_env)
 
 
 def test_life_of_a_host(engine, image, tiny, tmp_path):

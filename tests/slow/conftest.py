@@ -12,11 +12,16 @@ from tests.integration.conftest import (  # noqa: F401
     default_build,
     default_image,
     locked_tiny_project,
+    tiny,
     tiny_env,
     tiny_mirrors,
     tiny_project,
 )
+from tests.support.provisioning import with_tiny_archive
 from tests.support.running import gpurig
+from tests.support.virtual_machines import LOOPBACK, virtual_machine
+
+pytest.register_assert_rewrite("tests.support.real_spec")
 
 
 @pytest.fixture(scope="session")
@@ -36,3 +41,11 @@ def building(engine, new_tag):
             engine.client.images.remove(tag)
 
     return build
+
+
+@pytest.fixture(scope="module")
+def machine(tiny_mirrors, tmp_path_factory):  # noqa: F811
+    """One machine serves a module's tests, since a boot can take minutes."""
+    with virtual_machine(tmp_path_factory.mktemp("machine")) as booted:
+        booted.run(with_tiny_archive(tiny_mirrors).replace("127.0.0.1", LOOPBACK))
+        yield booted

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.hosts import bare_host, debian_11_image
-from tests.support.provisioning import SPEC, Provisioner
+from tests.support.provisioning import SPEC
 
 # A container has no firmware, so the program that reads its variable answers for it.
 SECURE_BOOT = """
@@ -22,8 +22,7 @@ def host(engine, tmp_path):
         yield bare
 
 
-def test_k80_gets_a_signed_470_until_it_is_removed(host, tiny_project, tiny_env):
-    tiny = Provisioner(tiny_project, tiny_env)
+def test_k80_gets_a_signed_470_until_it_is_removed(host, tiny):
     tiny.edit(SPEC.replace("apt: small", ""))
     before = host.run(SETTINGS)
     assert tiny.changes(host, "--gpu", "k80", driver=True)
