@@ -25,10 +25,11 @@ class Provisioner:
     def edit(self, text):
         (self.project / "gpurig.yaml").write_text(text)
 
-    def run(self, host, *flags, target=None, driver=False):
+    def run(self, host, *flags, target=None, driver=False, **options):
         """The tiny Python does not run on a host, so it cannot be verified."""
         flags = [*(target or host.flags), "--no-verify", *["--no-driver"] * (not driver), *flags]
-        return gpurig("provision", "--json", *flags, cwd=self.project, env=self.env | host.env)
+        env = self.env | host.env
+        return gpurig("provision", "--json", *flags, cwd=self.project, env=env, **options)
 
     def changes(self, host, *flags, **options):
         [outcome] = self.run(host, *flags, **options).succeeded().json["hosts"]

@@ -44,13 +44,13 @@ class Ran:
         return self
 
 
-def gpurig(*arguments, program=None, env=None, input="", cwd=None, **options):
+def gpurig(*arguments, program=None, env=None, input="", cwd=None, timeout=3000, **options):
     """Run gpurig, or another `program`, with `env` added to this process's variables.
 
     A new interpreter starts only if the call asks for something that a fork would not show.
     """
     arguments, env = list(map(str, arguments)), env or {}
-    common = {"env": os.environ | env, "input": input, "cwd": cwd, "timeout": 3000}
+    common = {"env": os.environ | env, "input": input, "cwd": cwd, "timeout": timeout}
     if program or options or any(name.startswith(_READ_AT_START) for name in env):
         as_text = {"capture_output": True, "encoding": "utf-8", "errors": "replace"}
         done = subprocess.run([*(program or GPURIG), *arguments], **common, **as_text, **options)

@@ -3,9 +3,9 @@
 Only the card is faked: as an entry on the PCI bus, and by an nvidia-smi that answers once the real
 module has got as far as looking for a device.
 
-Under emulation each build of the module takes hours. So the life is lived twice: from a bare host,
-and from one on which the packages were installed and the modules built before its first boot.
-`-k built` chooses the second.
+Under emulation each build of the module is very slow. So the whole life is lived by a host on which
+the packages were installed and the modules built before its first boot: `-k built`. A bare host
+lives it as far as the second run, and builds the module once: `-k bare`.
 """
 
 import shlex
@@ -14,7 +14,7 @@ import pytest
 
 from gpurig import shipped
 from tests.support.debian_programs import MIRROR
-from tests.support.provisioning import SPEC, Provisioner
+from tests.support.provisioning import SPEC
 from tests.support.running import gpurig
 from tests.support.virtual_machines import debian_disk, virtual_machine
 
@@ -53,23 +53,28 @@ rm /etc/apt/sources.list.d/driver.list
 dkms autoinstall -k "$kernel"
 mv /tmp/initrd.img-$kernel /boot
 """
+# DKMS would build for the newest kernel as well as the running one, so let them be the same.
+UPGRADED = 'apt-get -qq install --no-install-recommends --purge linux-image-amd64 "$oldest-"'
+RUN_SECONDS = 4 * 3600
 LOAD = "modprobe nvidia 2>&1 || :"
 NOUVEAU = "grep -c ^nouveau /proc/modules || :"
+DISKS = {"built": ("built", BUILT), "bare": ("upgraded", UPGRADED)}
+
+built_only = pytest.mark.parametrize("machine", ["built"], indirect=True)
 
 
-@pytest.fixture(scope="module", params=["built", "bare"])
+@pytest.fixture(scope="module", params=DISKS)
 def machine(request, tmp_path_factory):
-    disk = debian_disk("built", BUILT) if request.param == "built" else debian_disk()
+    disk = debian_disk(*DISKS[request.param])
     with virtual_machine(tmp_path_factory.mktemp("machine"), disk) as booted:
         booted.run(STAND_IN)
         yield booted
 
 
 @pytest.fixture
-def provision(machine, tiny_project, tiny_env):
-    tiny = Provisioner(tiny_project, tiny_env)
+def provision(machine, tiny):
     tiny.edit(SPEC.replace("apt: small", ""))
-    return lambda *flags: tiny.run(machine, *flags, driver=True)
+    return lambda *flags: tiny.run(machine, *flags, driver=True, timeout=RUN_SECONDS)
 
 
 def changes(ran):
@@ -78,8 +83,8 @@ def changes(ran):
 
 def test_power_cut_in_the_middle_of_the_driver(machine, provision):
     assert machine.run(NOUVEAU) == "1\n"
-    # DKMS is compiling, or else the initramfs is being written.
-    busy = "ls /var/lib/dkms/nvidia*/*/build/nvidia/*.o || ls /boot/initrd.img-*.new"
+    # DKMS has started the compiler, or else the initramfs is being written.
+    busy = "ls /var/lib/dkms/nvidia*/*/build/conftest/*/*.h || ls /boot/initrd.img-*.new"
     assert machine.cut_power_when(busy, lambda: provision(*K80, "--reboot")).status == 3
     machine.power_on()
     assert machine.run(NOUVEAU) == "1\n"
@@ -95,6 +100,8 @@ def test_first_run_reboots_and_resumes(machine, provision):
     assert "No such device" in machine.run(LOAD)
     assert "NVRM: No NVIDIA GPU found" in machine.run("dmesg")
     assert machine.run("systemctl is-active gpurig-gpus; dpkg --audit") == "active\n"
+    # This package brings the headers of each later kernel.
+    assert machine.run("dpkg --get-selections linux-headers-amd64").split()[1] == "install"
     assert machine.ssh("echo $CUDA_VERSION") == "10.2.89\n"
 
 
@@ -103,6 +110,7 @@ def test_second_run_changes_nothing(machine, provision):
     assert (changes(provision(*K80, "--reboot")), machine.boot_id) == (0, boot)
 
 
+@built_only
 def test_kernel_upgrade_builds_the_module_again(machine, provision):
     old = machine.run("uname -r")
     machine.run("apt-get -qq install --no-install-recommends linux-image-amd64 </dev/null")
@@ -112,6 +120,7 @@ def test_kernel_upgrade_builds_the_module_again(machine, provision):
     assert changes(provision(*K80)) == 0
 
 
+@built_only
 def test_kernel_without_headers_is_diagnosed_and_mended(machine, provision):
     machine.run(
         'dkms uninstall "$(dkms status | cut -d, -f1 | head -n 1)" -k "$(uname -r)"\n'
@@ -123,6 +132,7 @@ def test_kernel_without_headers_is_diagnosed_and_mended(machine, provision):
     assert "No such device" in machine.run(LOAD)
 
 
+@built_only
 def test_kernel_that_refuses_the_key(machine, provision):
     # This is the rule that Secure Boot turns on. It lasts until the next boot.
     machine.run("echo 1 >/sys/module/module/parameters/sig_enforce")
@@ -131,6 +141,7 @@ def test_kernel_that_refuses_the_key(machine, provision):
     assert machine.run("stat -c %F /var/lib/dkms/mok.pub") == "regular file\n"
 
 
+@built_only
 def test_removal_gives_the_card_back_to_nouveau(machine, provision):
     assert changes(provision("--remove"))
     assert "470" in machine.run("dkms status")
