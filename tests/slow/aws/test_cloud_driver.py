@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.hosts import bare_host, host_image
-from tests.support.provisioning import READY, SPEC, Provisioner
+from tests.support.provisioning import READY, SPEC
 
 
 @pytest.fixture
@@ -12,8 +12,7 @@ def host(engine, tmp_path):
         yield running
 
 
-def test_real_470_builds_for_the_cloud_kernel(host, tiny_project, tiny_env):
-    tiny = Provisioner(tiny_project, tiny_env)
+def test_real_470_builds_for_the_cloud_kernel(host, tiny):
     tiny.edit(SPEC.replace("apt: small", ""))
     ran = tiny.run(host, "--gpu", "p2.xlarge", driver=True).succeeded()
     assert "reboot-needed" in [finding["code"] for finding in ran.json["findings"]]
