@@ -111,7 +111,7 @@ def test_second_run_changes_nothing(machine, provision):
 
 
 @built_only
-def test_kernel_upgrade_builds_the_module_again(machine, provision):
+def test_module_is_there_after_a_kernel_upgrade(machine, provision):
     old = machine.run("uname -r")
     machine.run("apt-get -qq install --no-install-recommends linux-image-amd64 </dev/null")
     machine.reboot()
